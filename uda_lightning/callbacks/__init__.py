@@ -1,0 +1,26 @@
+"""Callbacks that do the staging. Each says what it needs from a module and imports no method."""
+
+from uda_lightning.callbacks.evaluation import Evaluation
+from uda_lightning.callbacks.intermediate_domains import IntermediateDomains
+from uda_lightning.callbacks.loss_monitor import LossMonitor
+from uda_lightning.callbacks.pools import PoolInference, Pools
+from uda_lightning.callbacks.saving import AtomicCheckpointIO, SaveCheckpoints
+from uda_lightning.callbacks.schedule import LambdaSchedule, Phase, Schedule, schedule_of
+from uda_lightning.callbacks.self_training import SelfTraining
+from uda_lightning.callbacks.target_statistics import TargetStatistics
+
+__all__ = [
+    "AtomicCheckpointIO",
+    "Evaluation",
+    "IntermediateDomains",
+    "LambdaSchedule",
+    "LossMonitor",
+    "Phase",
+    "PoolInference",
+    "Pools",
+    "SaveCheckpoints",
+    "Schedule",
+    "SelfTraining",
+    "TargetStatistics",
+    "schedule_of",
+]

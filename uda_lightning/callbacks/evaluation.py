@@ -1,0 +1,96 @@
+"""Scores each validation and test over the whole of each domain."""
+
+import warnings
+from collections import defaultdict
+from typing import Any
+
+import lightning as L
+from torch import Tensor
+
+from uda_lightning.callbacks.support import class_names_of, log_values
+from uda_lightning.data import Domain, SourceBatch
+from uda_lightning.errors import DataError
+from uda_lightning.evaluation import Outputs, gather_outputs, label_free_scores, labelled_scores
+
+_COLLAPSED_SHARE = 0.9
+_IN_PROGRESS_BAR = ("source_accuracy", "target_accuracy")
+
+
+class Evaluation(L.Callback):
+    """Collects the `logits` that the module's validation and test steps return, and logs under `val/` and `test/`.
+
+    Attributes:
+        outputs: The latest evaluation's outputs for each domain.
+        scores: Its scores.
+        history: The scores of every validation, each with its `epoch`.
+    """
+
+    def __init__(self) -> None:
+        self.outputs: dict[Domain, Outputs] = {}
+        self.scores: dict[str, float] = {}
+        self.history: list[dict[str, float]] = []
+        self._batches: dict[Domain, list[Outputs]] = defaultdict(list)
+        self._previous_predictions: Tensor | None = None
+        self._warned = False
+
+    def on_validation_batch_end(
+        self, trainer: L.Trainer, pl_module: L.LightningModule, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        domain = Domain.SOURCE if isinstance(batch, SourceBatch) else Domain.TARGET
+        self._batches[domain].append(Outputs(batch.indices, outputs["logits"], labels=getattr(batch, "labels", None)))
+
+    on_test_batch_end = on_validation_batch_end
+
+    def _score(self) -> None:
+        gathered = {domain: gather_outputs(self._batches.pop(domain, [])) for domain in Domain}
+        self.outputs = {domain: outputs for domain, outputs in gathered.items() if outputs is not None}
+        self.scores = {}
+        for domain, outputs in self.outputs.items():
+            if outputs.labels is not None:
+                if outputs.labels.shape != outputs.predictions.shape:
+                    raise DataError(
+                        f"The {domain}'s labels have shape {tuple(outputs.labels.shape)} but the predictions "
+                        f"{tuple(outputs.predictions.shape)}. Segmentation needs per_point in both the data and the backbone."
+                    )
+                scores = labelled_scores(outputs.predictions, outputs.labels, outputs.logits.shape[-1])
+                self.scores |= {f"{domain}_{name}": value for name, value in scores.items()}
+        if Domain.TARGET in self.outputs:
+            self.scores |= label_free_scores(self.outputs[Domain.TARGET].logits)
+
+    def on_validation_epoch_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
+        self._score()
+        if trainer.sanity_checking:
+            return
+        if Domain.TARGET in self.outputs:
+            self._watch_target(trainer, pl_module, self.outputs[Domain.TARGET])
+        for name, value in self.scores.items():
+            log_values(pl_module, {f"val/{name}": value}, prog_bar=name in _IN_PROGRESS_BAR)
+        if trainer.state.fn == "fit":
+            self.history.append({"epoch": trainer.current_epoch, **self.scores})
+
+    def _watch_target(self, trainer: L.Trainer, module: L.LightningModule, target: Outputs) -> None:
+        previous, self._previous_predictions = self._previous_predictions, target.predictions
+        if previous is not None and previous.shape == target.predictions.shape:
+            self.scores["churn"] = (previous != target.predictions).double().mean().item()
+        shares = target.predictions.flatten().bincount(minlength=target.logits.shape[-1]) / target.predictions.numel()
+        names = class_names_of(module, len(shares))
+        self.scores["predicted_classes"] = (shares > 0).sum().item()
+        log_values(module, {f"predicted/{name}": share for name, share in zip(names, shares.tolist(), strict=True)})
+        # An untrained network predicts one class too, so the first quarter of a run is not judged.
+        judged = 4 * (trainer.current_epoch + 1) > (trainer.max_epochs or 0)
+        if judged and shares.max() >= _COLLAPSED_SHARE and not self._warned and trainer.is_global_zero:
+            self._warned = True
+            warnings.warn(
+                f"The model may have collapsed: it calls {shares.max():.0%} of the target '{names[int(shares.argmax())]}'.",
+                stacklevel=1,
+            )
+
+    def on_test_epoch_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
+        self._score()
+        log_values(pl_module, {f"test/{name}": value for name, value in self.scores.items()})
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"history": self.history, "predictions": self._previous_predictions}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.history, self._previous_predictions = state_dict["history"], state_dict["predictions"]

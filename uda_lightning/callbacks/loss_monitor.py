@@ -1,0 +1,61 @@
+"""Logs the loss terms and stops a run that diverges, while looking at the device only now and then."""
+
+from typing import Any
+
+import lightning as L
+import torch
+from torch import Tensor
+
+from uda_lightning.callbacks.support import log_values
+from uda_lightning.errors import DivergenceError
+
+_ADVICE = "The last checkpoint is from before that. A lower learning rate or full precision may help."
+
+
+class LossMonitor(L.Callback):
+    """Reads the `terms` that a training step returns, and logs each one's mean over the epoch under `train/`."""
+
+    def __init__(self) -> None:
+        # By the names in a step, in case a method returns different terms at different steps.
+        self._sums: dict[tuple[str, ...], Tensor] = {}
+        self._first_bad: dict[tuple[str, ...], Tensor] = {}
+        self._steps = 0
+
+    def on_train_epoch_start(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
+        self._sums, self._first_bad, self._steps = {}, {}, 0
+
+    def on_train_batch_end(self, trainer: L.Trainer, pl_module: L.LightningModule, outputs: Any, batch: Any, batch_idx: int) -> None:
+        names, values = tuple(outputs["terms"]), torch.stack(list(outputs["terms"].values()))
+        self._sums[names] = self._sums.get(names, 0) + values
+        # One bad step spoils every term of the next, so the first is the one worth naming.
+        bad = self._first_bad.get(names)
+        self._first_bad[names] = ~values.isfinite() if bad is None else torch.where(bad.any(), bad, ~values.isfinite())
+        self._steps += 1
+        if trainer.is_last_batch or self._steps % max(1, getattr(trainer, "log_every_n_steps", 50)) == 0:
+            self._check(trainer)
+            pl_module.log("train/step_loss", values.sum().item(), prog_bar=True, batch_size=1)
+
+    def _check(self, trainer: L.Trainer) -> None:
+        for names, bad in self._first_bad.items():
+            anywhere = trainer.strategy.reduce(bad.float(), reduce_op="sum").tolist()  # so that all processes stop
+            culprits = [name for name, count in zip(names, anywhere, strict=True) if count]
+            if culprits:
+                raise DivergenceError(
+                    f"The loss term {', '.join(map(repr, culprits))} became NaN or infinite in epoch {trainer.current_epoch}. {_ADVICE}"
+                )
+
+    def on_train_epoch_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
+        self._check(trainer)
+        # The epoch's last update shows in no loss yet, and is about to be saved.
+        state = {name: tensor for name, tensor in pl_module.state_dict().items() if isinstance(tensor, Tensor) and tensor.is_floating_point()}
+        finite = torch.stack([tensor.sum(dtype=torch.float32).isfinite() for tensor in state.values()])
+        if trainer.strategy.reduce_boolean_decision(not finite.all(), all=False):
+            culprit = list(state)[int(finite.int().argmin())]
+            raise DivergenceError(f"{culprit} became NaN or infinite in epoch {trainer.current_epoch}. {_ADVICE}")
+        means: dict[str, float] = {}
+        for names, sums in self._sums.items():
+            for name, total in zip(names, trainer.strategy.reduce(sums, reduce_op="mean").tolist(), strict=True):
+                means[f"train/{name}"] = means.get(f"train/{name}", 0.0) + total / self._steps
+        if means:
+            rate = max(group["lr"] for optimizer in trainer.optimizers for group in optimizer.param_groups)
+            log_values(pl_module, {"train/loss": sum(means.values()), **means, "schedule/learning_rate": rate})

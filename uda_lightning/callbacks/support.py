@@ -1,0 +1,35 @@
+"""What several callbacks need from a trainer."""
+
+from typing import TypeVar
+
+import lightning as L
+
+from uda_lightning.data import PairedDataModule
+from uda_lightning.errors import SettingError
+
+Found = TypeVar("Found")
+
+
+def callbacks_of(trainer: L.Trainer) -> list[L.Callback]:
+    return trainer.callbacks  # type: ignore[attr-defined]
+
+
+def find_callback(trainer: L.Trainer, kind: type[Found]) -> Found | None:
+    return next((callback for callback in callbacks_of(trainer) if isinstance(callback, kind)), None)
+
+
+def paired_data(trainer: L.Trainer) -> PairedDataModule:
+    data = getattr(trainer, "datamodule", None)
+    if not isinstance(data, PairedDataModule):
+        raise SettingError("Adaptation needs a PairedDataModule: call trainer.fit(model, datamodule=data).")
+    return data
+
+
+def class_names_of(module: L.LightningModule, num_classes: int) -> list[str]:
+    return getattr(module, "class_names", None) or [str(label) for label in range(num_classes)]
+
+
+def log_values(module: L.LightningModule, values: dict[str, float], prog_bar: bool = False) -> None:
+    """Log numbers for the epoch that every process already agrees on."""
+    numbers = {name: float(value) for name, value in values.items()}
+    module.log_dict(numbers, prog_bar=prog_bar, on_step=False, on_epoch=True, reduce_fx="max", sync_dist=True, batch_size=1)

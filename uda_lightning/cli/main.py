@@ -1,0 +1,76 @@
+"""Chooses the subcommand, and turns what can go wrong into a message and an exit status."""
+
+import argparse
+import logging
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from lightning.fabric.utilities.warnings import PossibleUserWarning
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+
+from uda_lightning.cli import benchmark, inspection, training, usage
+from uda_lightning.cli.configs import bundled_names
+from uda_lightning.errors import DivergenceError, UserError
+
+_COMMANDS: dict[str, tuple[Callable[[list[str]], int], str]] = {
+    "fit": (training.fit, "adapt a model to the target, or resume a run with --ckpt_path"),
+    "self-train": (training.self_train, "self-train a finished run's checkpoint, in a new run"),
+    "test": (training.test, "score a checkpoint on its run's data, or on a CSV of labelled files"),
+    "predict": (usage.predict, "classify or segment files with a checkpoint"),
+    "export": (usage.export, "write a checkpoint's network as ONNX"),
+    "inspect": (inspection.inspect, "check the data before training"),
+    "benchmark": (benchmark.benchmark, "run scenarios x methods x settings x seeds, and make one table"),
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "uda-lightning",
+        description="Unsupervised domain adaptation for point clouds and images. Start with: fit --config demo.yaml",
+        epilog=f"Bundled configs: {', '.join(bundled_names())}",
+    )
+    parser.add_argument("--version", action="version", version=version("uda-lightning"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (_, summary) in _COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser
+
+
+def _quieten() -> None:
+    """Hide the advice that Lightning gives to authors of Lightning code."""
+    for name in ("lightning.pytorch", "lightning.fabric", "lightning.pytorch.utilities.rank_zero"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", category=PossibleUserWarning)
+    warnings.filterwarnings("ignore", "LightningCLI's args parameter|.*LeafSpec")
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"  # type: ignore[assignment]
+
+
+def _explained(error: BaseException | None) -> BaseException | None:
+    """The error meant for the user, which jsonargparse and Lightning may have wrapped."""
+    while error is not None and not isinstance(error, UserError | DivergenceError | OSError):
+        error = error.__cause__
+    return error
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status: 2 for unusable input, 1 for other failures, 143 after SIGTERM."""
+    given = list(sys.argv[1:] if arguments is None else arguments)
+    command, _ = _COMMANDS[_parser().parse_args(given[:1] or ["--help"]).command]
+    if str(Path.cwd()) not in sys.path:  # so that `--model my_method.Mine` finds a file here
+        sys.path.append(str(Path.cwd()))
+    _quieten()
+    try:
+        return command(given[1:])
+    except SIGTERMException:  # Lightning would exit with 0
+        print("Stopped by SIGTERM. Resume with fit --ckpt_path and the run's last.ckpt.", file=sys.stderr)
+        return 128 + signal.SIGTERM
+    except Exception as error:
+        explained = _explained(error)
+        if explained is None:
+            raise
+        print(f"Error: {explained}", file=sys.stderr)
+        return 2 if isinstance(explained, UserError) else 1

@@ -1,0 +1,17 @@
+model:
+  class_path: uda_lightning.IDAL
+  init_args:
+    backbone: resnet50.tv_in1k
+    freeze_backbone: true
+    bottleneck_dim: 256
+    optimizer: adamw
+    learning_rate: 0.001
+    weight_decay: 0.001
+data:
+  class_path: uda_lightning.data.ImageDataModule
+  init_args:
+    batch_size: 32
+    steps_per_epoch: 50
+    eval_batch_size: 256
+trainer:
+  max_epochs: 12

@@ -1,0 +1,8 @@
+# Plain AdaBN on a recipe's data, backbone, optimiser and epochs, without whatever else the recipe adds.
+model:
+  class_path: uda_lightning.AdaBN
+  init_args:
+    normalization: per_domain
+    scan_like: 0.0
+self_training:
+  rounds: 0

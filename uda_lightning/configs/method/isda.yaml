@@ -1,0 +1,8 @@
+# Plain ISDA on a recipe's data, backbone, optimiser and epochs, without whatever else the recipe adds.
+model:
+  class_path: uda_lightning.ISDA
+  init_args:
+    max_strength: 0.5
+    scan_like: 0.0
+self_training:
+  rounds: 0

@@ -1,0 +1,9 @@
+# Plain MCC on a recipe's data, backbone, optimiser and epochs, without whatever else the recipe adds.
+model:
+  class_path: uda_lightning.MCC
+  init_args:
+    confusion_weight: 1.0
+    temperature: 2.5
+    scan_like: 0.0
+self_training:
+  rounds: 0

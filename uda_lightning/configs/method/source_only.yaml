@@ -1,0 +1,8 @@
+# Plain SourceOnly on a recipe's data, backbone, optimiser and epochs, without whatever else the recipe adds.
+model:
+  class_path: uda_lightning.SourceOnly
+  init_args:
+    normalization: shared
+    scan_like: 0.0
+self_training:
+  rounds: 0

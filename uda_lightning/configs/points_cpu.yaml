@@ -1,0 +1,16 @@
+model:
+  class_path: uda_lightning.PTSFA
+  init_args:
+    backbone: dgcnn
+    backbone_options:
+      widths: [32, 32, 64, 64]
+      pooled_width: 256
+      head_widths: [64, 64]
+data:
+  class_path: uda_lightning.data.PointCloudDataModule
+  init_args:
+    num_points: 256
+    batch_size: 16
+    eval_batch_size: 32
+trainer:
+  max_epochs: 20

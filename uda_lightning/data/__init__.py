@@ -1,0 +1,34 @@
+"""DataModules that pair a labelled source with an unlabelled target, and the readers behind them."""
+
+from uda_lightning.data.batches import IGNORED, Domain, PairedBatch, ScoredTargetBatch, SourceBatch, TargetBatch
+from uda_lightning.data.benchmarks.demo import DemoShapes
+from uda_lightning.data.benchmarks.images import DomainNet, Office31, OfficeHome, VisDA2017
+from uda_lightning.data.benchmarks.points import GraspNetPC10, PointDA10, PointSegDA
+from uda_lightning.data.images.datamodule import ImageDataModule
+from uda_lightning.data.images.readers import read_image
+from uda_lightning.data.paired import PairedDataModule, Splits
+from uda_lightning.data.points.datamodule import PointCloudDataModule
+from uda_lightning.data.points.readers import read_points
+
+__all__ = [
+    "IGNORED",
+    "DemoShapes",
+    "Domain",
+    "DomainNet",
+    "GraspNetPC10",
+    "ImageDataModule",
+    "Office31",
+    "OfficeHome",
+    "PairedBatch",
+    "PairedDataModule",
+    "PointCloudDataModule",
+    "PointDA10",
+    "PointSegDA",
+    "ScoredTargetBatch",
+    "SourceBatch",
+    "Splits",
+    "TargetBatch",
+    "VisDA2017",
+    "read_image",
+    "read_points",
+]

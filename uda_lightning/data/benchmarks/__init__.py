@@ -1,0 +1,1 @@
+"""Presets: the published benchmarks, and the demo, as a few lines over the DataModules for users' folders."""

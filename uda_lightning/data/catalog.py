@@ -1,0 +1,136 @@
+"""Finds a domain's samples in a folder: which files, in which split, of which class. It opens no sample."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+from unicodedata import normalize
+
+from uda_lightning.errors import DataError, reading, some_of
+
+_SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_SPLIT_NAMES |= dict.fromkeys(("val", "valid", "validation"), "val")
+CLASS_NAMES_FILE = "shape_names.txt"
+_SIDE_FILE = re.compile(
+    r"(readme|license|licence|notes?|sources|labels?|predictions|metadata|classes|(\w+_)?shape_names|\w*_files)"
+    r"\.(txt|csv|tsv)",
+    re.IGNORECASE,
+)
+
+
+class Sample(NamedTuple):
+    path: Path
+    row: int | None = None  # in a file that stacks many samples
+    label: str | int | None = None  # a class's name, or its number where the name is unknown
+    split: str = "train"
+
+    def __str__(self) -> str:
+        return str(self.path) if self.row is None else f"{self.path} (index {self.row})"
+
+
+@dataclass
+class Catalog:
+    samples: list[Sample] = field(default_factory=list)
+    numbering: dict[int, str] = field(default_factory=dict)  # the names that the domain's own files give to numbers
+    from_lists: bool = False
+
+    def __add__(self, other: "Catalog") -> "Catalog":
+        return Catalog(self.samples + other.samples, other.numbering | self.numbering, self.from_lists or other.from_lists)
+
+
+def class_name(folder: str) -> str:
+    """macOS stores accents apart from their letters, and other systems joined."""
+    return normalize("NFC", folder)
+
+
+def read_lines(path: Path) -> list[str]:
+    with reading(path):
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise DataError("it is not UTF-8 text; save it as UTF-8") from error
+        if "\0" in text:
+            raise DataError("it is not UTF-8 text (it may be UTF-16); save it as UTF-8")
+        return text.split("\n")
+
+
+def find_files(root: Path, suffixes: Iterable[str], _ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Every sample file under a folder, in sorted order, without hidden files and the notes kept beside data."""
+    suffixes, real = tuple(suffixes), root.resolve()
+    if real in _ancestors:  # a link back up the tree
+        return
+    with reading(root):
+        entries = sorted(os.scandir(root), key=lambda entry: entry.name)
+    for entry in entries:
+        if entry.name.startswith((".", "__MACOSX", "@eaDir")):
+            continue
+        if entry.is_dir():
+            yield from find_files(Path(entry.path), suffixes, _ancestors | {real})
+        elif entry.name.lower().endswith(suffixes) and not _SIDE_FILE.fullmatch(entry.name):
+            yield Path(entry.path)
+
+
+def _split_in_name(path: Path) -> str:
+    """Shards carry their split in their name: train_0.h5, ply_data_test1.h5."""
+    words = re.split(r"[^a-z]+", path.stem.lower())
+    return next((_SPLIT_NAMES[word] for word in words if word in _SPLIT_NAMES), "train")
+
+
+def scan_folder(
+    root: Path,
+    suffixes: Iterable[str],
+    rows_of: Callable[[Path], list[int | None] | None] = lambda path: None,
+    folders_are_classes: bool = True,
+) -> Catalog:
+    """Read `<class>/`, `<class>/<split>/`, `<split>/<class>/`, `<split>/` or a flat folder, or a single file.
+
+    Args:
+        root: The domain's folder.
+        suffixes: The extensions of its samples.
+        rows_of: For a file that stacks samples, each one's class number or None. For other files, None.
+        folders_are_classes: False where folders only group the files.
+    """
+    if not root.exists():
+        raise DataError(f"{root} does not exist.")
+    folder = root if root.is_dir() else root.parent
+    paths = list(find_files(root, suffixes)) if root.is_dir() else [root]
+    if not paths:
+        raise DataError(f"{root} has no files that end in {some_of(suffixes, 20)}.")
+    levels = [path.relative_to(folder).parts[:-1] for path in paths]
+    # One folder around everything, such as Office-31's images/, is not a class.
+    while all(level[:1] == levels[0][:1] for level in levels) and (
+        levels[0][:1] == ("images",) or all(len(level) > 1 and level[1].lower() not in _SPLIT_NAMES for level in levels)
+    ):
+        if levels[0][0].lower() in _SPLIT_NAMES:
+            break
+        levels = [level[1:] for level in levels]
+    # "train" is also one of VisDA's classes: a level holds splits only if it holds nothing else.
+    names_at = [{level[depth].lower() for level in levels if len(level) > depth} for depth in (0, 1)]
+    split_depth = next((depth for depth in (0, 1) if names_at[depth] and names_at[depth] <= _SPLIT_NAMES.keys()), None)
+    if split_depth is None and {"train", "test"} <= names_at[0] | names_at[1]:
+        strays = next((names - _SPLIT_NAMES.keys() for names in names_at if "test" in names), set())
+        raise DataError(f"{root} has folders beside its train and test folders that are neither: {some_of(sorted(strays))}.")
+
+    catalog = Catalog()
+    if (folder / CLASS_NAMES_FILE).exists():
+        names = [class_name(line.strip()) for line in read_lines(folder / CLASS_NAMES_FILE) if line.strip()]
+        catalog.numbering = dict(enumerate(names))
+    for path, level in zip(paths, levels, strict=True):
+        folders = list(level)
+        split = _SPLIT_NAMES[folders.pop(split_depth).lower()] if split_depth is not None and len(level) > split_depth else None
+        label = class_name(folders[0]) if folders and folders_are_classes else None
+        rows = rows_of(path)
+        if rows is None:
+            catalog.samples.append(Sample(path, None, label, split or "train"))
+            continue
+        unnamed = {number for number in rows if number is not None and number not in catalog.numbering}
+        if catalog.numbering and unnamed:
+            raise DataError(f"{path} has labels that {CLASS_NAMES_FILE} does not name: {some_of(sorted(unnamed))}.")
+        split = split or _split_in_name(path)
+        catalog.samples += [
+            Sample(path, row, label if number is None else catalog.numbering.get(number, number), split)
+            for row, number in enumerate(rows)
+        ]
+    return catalog

@@ -1,0 +1,54 @@
+"""Matches the classes of two domains. The class set comes from the source alone, so target labels cannot shape it."""
+
+import warnings
+
+from uda_lightning.data.batches import Domain
+from uda_lightning.data.catalog import Catalog
+from uda_lightning.errors import DataError, some_of
+
+
+def source_classes(source: Catalog) -> list[str]:
+    """In the order of the source's own numbering if it has one, and alphabetical otherwise."""
+    unlabelled = [sample for sample in source.samples if sample.label is None]
+    if unlabelled:
+        raise DataError(
+            f"The source needs a class for every sample, but these have none: {some_of(unlabelled, 3)}. "
+            "Put each file in a folder named after its class."
+        )
+    labels = {sample.label for sample in source.samples}
+    numbers = sorted(label for label in labels if isinstance(label, int))
+    if numbers and len(numbers) < len(labels):
+        raise DataError("The source mixes named classes with numbered ones. Give class_names to name the numbers.")
+    numbered = [name for _, name in sorted(source.numbering.items()) if name in labels]
+    names = [str(number) for number in numbers] or numbered + sorted(map(str, labels - set(numbered)))
+    if len(names) < 2:
+        raise DataError(f"The source has only one class, {names[0]}. Put each class in a folder of its own.")
+    return names
+
+
+def label_indices(catalog: Catalog, domain: Domain, names: list[str], numbering: dict[int, str]) -> list[int | None]:
+    """Each sample's place in `names`, or None if it has no label.
+
+    Args:
+        catalog: The domain's samples.
+        domain: Which domain that is.
+        names: The model's classes.
+        numbering: Names for labels that are only numbers.
+    """
+    labels = [
+        numbering.get(sample.label, str(sample.label)) if isinstance(sample.label, int) else sample.label
+        for sample in catalog.samples
+    ]
+    unknown = sorted({label for label in labels if label is not None} - set(names))
+    if unknown and domain is Domain.TARGET and catalog.from_lists and set(names) & set(labels):
+        # Published lists do this: DomainNet's painting has no t-shirt. No model could get those samples right.
+        warnings.warn(f"The source has no {some_of(unknown)}, so those target samples count as wrong.", stacklevel=2)
+    elif unknown:
+        advice = "Name the classes alike in both domains"
+        if any(isinstance(sample.label, int) for sample in catalog.samples):
+            advice = "Give class_names in label order to say what the numbers mean"
+        if domain is Domain.TARGET:
+            advice += ", or set target_labelled to false if these are not classes"
+        raise DataError(f"The {domain} has classes that are not among {some_of(names, 12)}: {some_of(unknown)}. {advice}.")
+    places = {name: place for place, name in enumerate([*names, *unknown])}
+    return [None if label is None else places[label] for label in labels]

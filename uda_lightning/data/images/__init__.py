@@ -1,0 +1,1 @@
+"""Images: the reader, preparation, cached features and the DataModule."""

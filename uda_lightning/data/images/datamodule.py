@@ -1,0 +1,139 @@
+"""Images from class folders or list files."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.utils.data import Dataset
+
+from uda_lightning.data.batches import IGNORED, Domain
+from uda_lightning.data.cache import CachedRows, all_or_errors, attempt_all, cached_rows, fingerprint
+from uda_lightning.data.catalog import Catalog, Sample, scan_folder
+from uda_lightning.data.files import FileDataModule
+from uda_lightning.data.images.features import cached_features
+from uda_lightning.data.images.preparation import Augmentation, ImagePreparation
+from uda_lightning.data.images.readers import IMAGE_SUFFIXES, read_image
+from uda_lightning.data.list_files import LIST_SUFFIXES, read_list
+from uda_lightning.errors import require
+
+
+def _check(sample: Sample) -> NDArray:
+    """Decode an image now, so that a corrupt one cannot stop a run hours in, and fingerprint it."""
+    read_image(sample.path)
+    return np.frombuffer(hashlib.blake2b(sample.path.read_bytes(), digest_size=8).digest(), np.uint64)
+
+
+class Images(Dataset):
+    def __init__(
+        self,
+        samples: list[Sample],
+        rows: list[int],
+        labels: Sequence[int | None] | None,
+        preparation: ImagePreparation,
+        augmentation: Augmentation,
+        features: CachedRows | None,
+    ) -> None:
+        self.samples, self.rows, self.labels = samples, rows, labels
+        self.preparation, self.augmentation, self.features = preparation, augmentation, features
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> Tensor | tuple[Tensor, int]:
+        row = self.rows[index]
+        if self.features is None:
+            inputs = self.preparation(read_image(self.samples[row].path), self.augmentation)
+        else:
+            inputs = torch.from_numpy(self.features.rows[row]["features"].copy())
+        if self.labels is None:
+            return inputs
+        label = self.labels[row]
+        return inputs, IGNORED if label is None else label
+
+
+class ImageDataModule(FileDataModule):
+    """Two sets of images, prepared the way the model's backbone was pretrained.
+
+    With a frozen backbone, batches hold its cached outputs in place of images, and nothing is augmented.
+
+    Args:
+        source: Class folders, with or without train, val and test levels, or a list file. May be several.
+        target: The same, or a flat folder without labels.
+        root: The folder under which a list file's images lie. By default, the list's own folder or the one above.
+        image_size: The side of the network's input; the backbone's own by default.
+        augmentation: A random crop of 8% to 100% of the area, one of fixed size, or the centre; each with a flip.
+        keep_aspect: Resize the shorter side and crop. False squashes the image to a square, as the benchmarks do.
+    """
+
+    def __init__(
+        self,
+        source: str | list[str],
+        target: str | list[str],
+        root: str | None = None,
+        image_size: int | None = None,
+        augmentation: Augmentation = "crop",
+        keep_aspect: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(source, target, **kwargs)
+        self.root = None if root is None else Path(root).expanduser()
+        self.image_size, self.augmentation, self.keep_aspect = image_size, augmentation, keep_aspect
+        self.preparation = ImagePreparation(size=image_size or ImagePreparation.size, keep_aspect=keep_aspect)
+        self._frozen_backbone: nn.Module | None = None
+        self._features: dict[Domain, CachedRows] = {}
+
+    @property
+    def preprocessing(self) -> dict[str, Any]:
+        return {"kind": ImagePreparation.kind, **asdict(self.preparation)}
+
+    def setup(self, stage: str) -> None:
+        model = None if self.trainer is None else self.trainer.lightning_module
+        backbone = getattr(model, "backbone", None)
+        expected = dict(getattr(backbone, "preprocessing", {}))
+        require(
+            not expected.pop("fixed_size", False) or self.image_size in (None, expected["size"]),
+            "This backbone is built for one input size: set image_size in the model's backbone_options instead.",
+        )
+        preparation = ImagePreparation(**expected, keep_aspect=self.keep_aspect)
+        preparation = replace(preparation, size=self.image_size or preparation.size)
+        frozen = backbone if getattr(model, "freeze_backbone", False) else None
+        if preparation != self.preparation or frozen is not self._frozen_backbone:  # another model than last time
+            self._splits.clear()
+            self._features.clear()
+        self.preparation, self._frozen_backbone, self.serves_features = preparation, frozen, frozen is not None
+        super().setup(stage)
+
+    def scan(self, location: Path, domain: Domain) -> Catalog:
+        if location.suffix.lower() in LIST_SUFFIXES and not location.is_dir():
+            return read_list(location, IMAGE_SUFFIXES, self.root)
+        return scan_folder(location, IMAGE_SUFFIXES)
+
+    def read_sample(self, domain: Domain, sample: Sample) -> NDArray:
+        return np.asarray(self.preparation.resized(read_image(sample.path), centred=True))
+
+    def content_keys(self, domain: Domain) -> list[int]:
+        samples = self.catalog(domain).samples
+        return cached_rows(
+            fingerprint(samples, "checked"),
+            len(samples),
+            np.dtype(np.uint64),
+            lambda: all_or_errors(attempt_all(_check, samples, f"Checking the {domain}")),
+        ).rows.tolist()
+
+    def dataset(self, domain: Domain, rows: list[int], training: bool) -> Dataset:
+        samples, labels = self.catalog(domain).samples, self.labels(domain)
+        if self._frozen_backbone is not None and domain not in self._features:
+            assert self.trainer is not None
+            width, device = self.trainer.lightning_module.backbone_width, self.trainer.strategy.root_device
+            self._features[domain] = cached_features(samples, self.preparation, self._frozen_backbone, width, device)  # type: ignore[arg-type]
+        elif training and domain is Domain.SOURCE:
+            self.content_keys(domain)
+        labelled = any(labels[row] is not None for row in rows)
+        augmentation = self.augmentation if training else "none"
+        return Images(samples, rows, labels if labelled else None, self.preparation, augmentation, self._features.get(domain))

@@ -1,0 +1,124 @@
+"""Draws source and target samples together, in an order and with randomness that depend only on seed and epoch.
+
+That is what makes a resumed run, or one with any number of loader workers, equal to an unbroken one.
+"""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset, DistributedSampler, default_collate
+
+from uda_lightning.data.batches import Domain, PairedBatch, ScoredTargetBatch, SourceBatch, TargetBatch
+from uda_lightning.errors import DataError
+
+Draw = tuple[int, int, int]  # source index, target index, seed
+
+
+def size_of(dataset: Dataset) -> int:
+    return len(dataset)  # type: ignore[arg-type]
+
+
+def _seed_generators(seed: int) -> None:
+    """Seed everything that a user's transform may draw from."""
+    torch.default_generator.manual_seed(seed)
+    np.random.seed(seed % 2**32)  # noqa: NPY002
+    random.seed(seed)
+
+
+def _as_input(value: Any) -> Tensor:
+    if not isinstance(value, Tensor | np.ndarray):
+        raise DataError(f"A data set must give tensors or arrays as inputs, not {type(value).__name__}.")
+    tensor = torch.as_tensor(value)
+    return tensor.to(torch.get_default_dtype()) if tensor.dtype == torch.float64 else tensor
+
+
+def _unpack(item: Any) -> tuple[Tensor, Any]:
+    """An item is `input`, `(input,)` or `(input, label)`."""
+    if isinstance(item, tuple | list):
+        return _as_input(item[0]), item[1] if len(item) > 1 else None
+    return _as_input(item), None
+
+
+def _source_sample(dataset: Dataset, index: int, extra_views: int = 0) -> SourceBatch:
+    inputs, label = _unpack(dataset[index])
+    if label is None:
+        raise DataError(f"Source item {index} has no label: the source must give (input, label) pairs.")
+    views = tuple(_unpack(dataset[index])[0] for _ in range(extra_views))
+    return SourceBatch(inputs, torch.as_tensor(label).long().squeeze(), torch.tensor(index), views)
+
+
+def _target_sample(dataset: Dataset, index: int, extra_views: int = 0) -> TargetBatch:
+    inputs, *views = (_unpack(dataset[index])[0] for _ in range(1 + extra_views))
+    return TargetBatch(inputs, torch.tensor(index), tuple(views))
+
+
+def collate(samples: Sequence[Any]) -> Any:
+    first = samples[0]
+    if isinstance(first, PairedBatch):
+        return PairedBatch(*map(collate, zip(*samples, strict=True)))
+    if len({type(sample) for sample in samples}) > 1:
+        raise DataError("Some target items have a label and others have none.")
+    shapes = {tuple(sample.inputs.shape) for sample in samples}
+    if len(shapes) > 1:
+        raise DataError(f"Inputs of one domain must have one shape, but a batch has {sorted(shapes)[:3]}.")
+    return default_collate(list(samples))
+
+
+class PairedSamples(Dataset):
+    def __init__(self, source: Dataset, target: Dataset, extra_views: int = 0) -> None:
+        self.source, self.target, self.extra_views = source, target, extra_views
+
+    def __getitem__(self, draw: Draw) -> PairedBatch:
+        source_index, target_index, seed = draw
+        _seed_generators(seed)
+        source = _source_sample(self.source, source_index, self.extra_views)
+        return PairedBatch(source, _target_sample(self.target, target_index, self.extra_views))
+
+
+class DomainSamples(Dataset):
+    """One domain in order, for pools and evaluation. Target labels are passed on only when `scored`."""
+
+    def __init__(self, dataset: Dataset, domain: Domain, scored: bool = False) -> None:
+        self.dataset, self.domain, self.scored = dataset, domain, scored
+
+    def __len__(self) -> int:
+        return size_of(self.dataset)
+
+    def __getitem__(self, index: int) -> SourceBatch | TargetBatch | ScoredTargetBatch:
+        _seed_generators(index)
+        if self.domain is Domain.SOURCE:
+            return _source_sample(self.dataset, index)
+        inputs, label = _unpack(self.dataset[index])
+        if self.scored and label is not None:
+            return ScoredTargetBatch(inputs, torch.as_tensor(label).long().squeeze(), torch.tensor(index))
+        return TargetBatch(inputs, torch.tensor(index))
+
+
+class PairSampler(DistributedSampler):
+    """Each domain is an endless stream of fresh permutations, of which an epoch takes the next stretch.
+
+    It subclasses `DistributedSampler` so that Lightning leaves it alone. It asks for the epoch instead of being told,
+    because Lightning starts the first iterator of a resumed run before it calls `set_epoch`.
+    """
+
+    def __init__(
+        self, sizes: tuple[int, int], draws: int, seed: int, epoch: Callable[[], int], rank: int, world_size: int
+    ) -> None:
+        self.sizes, self.num_samples, self.seed, self.current_epoch = sizes, draws, seed, epoch
+        self.rank, self.num_replicas = rank, world_size
+
+    def _stretch(self, stream: int, start: int, length: int) -> np.ndarray:
+        size = self.sizes[stream]
+        cycles = range(start // size, (start + length - 1) // size + 1)
+        order = np.concatenate([np.random.default_rng([self.seed, stream, cycle]).permutation(size) for cycle in cycles])
+        return order[start % size :][:length]
+
+    def __iter__(self) -> Iterator[Draw]:
+        epoch, length = self.current_epoch(), self.num_samples * self.num_replicas
+        columns = [self._stretch(stream, epoch * length, length) for stream in (0, 1)]
+        columns.append(np.random.default_rng([self.seed, 2, epoch]).integers(2**62, size=length))
+        yield from zip(*(column[self.rank :: self.num_replicas].tolist() for column in columns), strict=True)

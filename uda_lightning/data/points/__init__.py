@@ -1,0 +1,1 @@
+"""Point clouds: readers, preparation and the DataModule."""

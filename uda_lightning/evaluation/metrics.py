@@ -1,0 +1,72 @@
+"""Scores that need labels. A negative label is left out."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchmetrics import Metric
+
+
+def confusion_matrix(predictions: Tensor, labels: Tensor, num_classes: int) -> Tensor:
+    """Counts with true classes in rows. A class that the model lacks gets a row of its own after the others."""
+    counted = labels >= 0
+    rows = max(num_classes, int(labels.max()) + 1)
+    return (labels[counted] * num_classes + predictions[counted]).bincount(minlength=rows * num_classes).view(rows, -1)
+
+
+class ShapeMeanIoU(Metric):
+    """The mean over shapes of each shape's mean IoU over the labels in its truth or its prediction.
+
+    This is PointSegDA's score, and scikit-learn's macro `jaccard_score` taken shape by shape.
+    """
+
+    higher_is_better = True
+    full_state_update = False
+    total: Tensor
+    shapes: Tensor
+
+    def __init__(self, num_classes: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.num_classes = num_classes
+        self.add_state("total", torch.tensor(0.0), dist_reduce_fx="sum")
+        self.add_state("shapes", torch.tensor(0), dist_reduce_fx="sum")
+
+    def update(self, predictions: Tensor, labels: Tensor) -> None:
+        """Both are classes `(B, N)`."""
+        counted = labels >= 0
+
+        def count(classes: Tensor, mask: Tensor) -> Tensor:
+            return labels.new_zeros(len(labels), self.num_classes).scatter_add(1, classes.clamp_min(0), mask.long())
+
+        both = count(labels, predictions == labels)
+        either = count(labels, counted) + count(predictions, counted) - both
+        self.total += ((both / either.clamp_min(1)).sum(1) / (either > 0).sum(1).clamp_min(1)).sum()
+        self.shapes += counted.any(1).sum()
+
+    def compute(self) -> Tensor:
+        return self.total / self.shapes
+
+
+def labelled_scores(predictions: Tensor, labels: Tensor, num_classes: int) -> dict[str, float]:
+    """Accuracy, the mean of the classes' accuracies and, for per-point labels, mIoU."""
+    if not (labels >= 0).any():
+        return {}
+    confusion = confusion_matrix(predictions, labels, num_classes).double()
+    sizes = confusion.sum(1)
+    scores = {
+        "accuracy": (confusion.trace() / sizes.sum()).item(),
+        "balanced_accuracy": ((confusion.diagonal() / sizes[:num_classes].clamp_min(1)).sum() / (sizes > 0).sum()).item(),
+    }
+    if labels.ndim == 2:
+        miou = ShapeMeanIoU(num_classes, sync_on_compute=False)
+        miou.update(predictions, labels)
+        scores["miou"] = miou.compute().item()
+    return scores
+
+
+def wilson_interval(correct: int, total: int, z: float = 1.959964) -> tuple[float, float]:
+    """The 95% interval of an accuracy. Unlike the normal approximation it holds for few samples and near 100%."""
+    centre = (correct + z * z / 2) / (total + z * z)
+    half = z * math.sqrt(correct * (total - correct) / total + z * z / 4) / (total + z * z)
+    return max(0.0, centre - half), min(1.0, centre + half)

@@ -1,0 +1,87 @@
+"""A run's report as one HTML page that needs no other file and no network."""
+
+import base64
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 1200px; margin: 2em auto; padding: 0 1em; color: #222; background: #fff }
+img { max-width: 100% } h2 { margin-top: 1.6em }
+table { border-collapse: collapse } td, th { padding: .15em 1.2em .15em 0; text-align: left; border-bottom: 1px solid #ddd }
+.beside { display: flex; flex-wrap: wrap; gap: 1.5em; align-items: flex-start }
+figure { width: 170px; margin: 0; font-size: 12px; overflow-wrap: anywhere } small { color: #666 }
+.oracle { background: #fff3cd; padding: .6em 1em }
+"""
+
+
+class Doubt(NamedTuple):
+    sample: str
+    class_name: str
+    confidence: float
+    picture: bytes | None
+
+
+def _image(png: bytes | None, description: str) -> str:
+    return "" if png is None else f'<img alt="{description}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    def line(cells: Sequence[object], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+
+    return f"<table>{line(header, 'th')}{''.join(line(row, 'td') for row in rows)}</table>"
+
+
+def _class_table(class_names: Sequence[str], predicted: Sequence[int], confusion: NDArray | None) -> str:
+    if confusion is None:
+        return _table(["Class", "Predicted"], zip(class_names, predicted, strict=True))
+    sizes = confusion.sum(1)
+    accuracies = [f"{confusion[row, row] / sizes[row]:.1%}" if sizes[row] else "" for row in range(len(class_names))]
+    return _table(["Class", "Predicted", "True", "Accuracy"], zip(class_names, predicted, sizes, accuracies, strict=False))
+
+
+def report_page(
+    run_name: str,
+    results: Mapping[str, Any],
+    figures: Mapping[str, bytes],
+    class_names: Sequence[str],
+    predicted: Sequence[int],
+    confusion: NDArray | None,
+    doubts: Sequence[Doubt],
+) -> str:
+    """Every name from a user's files is escaped."""
+    scores = [score for score in ("accuracy", "balanced_accuracy", "miou") if f"source_{score}" in results or f"target_{score}" in results]
+    summary = _table(
+        ["", *(score.replace("_", " ").capitalize().replace("Miou", "mIoU") for score in scores)],
+        (
+            [domain.capitalize(), *(f"{results[f'{domain}_{score}']:.1%}" if f"{domain}_{score}" in results else "no labels" for score in scores)]
+            for domain in ("source", "target")
+        ),
+    )
+    title = escape(f"{results['method']}: {run_name}")
+    oracle = '<p class="oracle">Oracle: target labels were used, so this is not unsupervised adaptation.</p>'
+    cards = "".join(
+        f"<figure>{_image(doubt.picture, 'A target sample')}<figcaption><b>{escape(doubt.class_name)}</b> "
+        f"{doubt.confidence:.0%}<br><small>{escape(doubt.sample)}</small></figcaption></figure>"
+        for doubt in doubts
+    )
+    return f"""<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title}</title><style>{_STYLE}</style></head><body>
+<h1>{title}</h1>
+{oracle if results["oracle"] else ""}
+<p>Checkpoint: {escape(results["checkpoint_rule"])} (after {results["epoch"] + 1} epochs). Seed {results["seed"]}.
+The target is scored on its {results["target_scored_on"]} split.</p>
+{summary}
+<h2>Training</h2>{_image(figures["curves"], "Curves by epoch")}
+<h2>Features</h2><p>Each view shows the first two principal components of its own moment.</p>
+{_image(figures["features"], "Source and target features")}
+<h2>Target classes</h2>
+<div class="beside">{_class_table(class_names, predicted, confusion)}{_image(figures.get("confusion"), "Confusion matrix")}</div>
+<h2>Least confident target samples</h2><div class="beside">{cards}</div>
+</body></html>
+"""

@@ -1,0 +1,66 @@
+"""Export to ONNX."""
+
+import copy
+import json
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from uda_lightning.data.points.preparation import PointPreparation
+from uda_lightning.errors import require
+from uda_lightning.inference.loading import load
+from uda_lightning.inference.prediction import preparation_of
+from uda_lightning.methods import AdaptationModule
+from uda_lightning.writing import replacing
+
+
+class _Exported(nn.Module):
+    def __init__(self, model: AdaptationModule) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.model(inputs)
+        return logits, logits.softmax(-1)
+
+
+def export_onnx(
+    model: AdaptationModule | str | PathLike[str], path: str | PathLike[str], example: Tensor | None = None
+) -> None:
+    """Write the target's network as one file that maps `inputs` to `logits` and `probabilities`, at any batch size.
+
+    Its metadata has `class_names` and `preprocessing` as JSON.
+
+    Args:
+        model: A checkpoint's path, or a loaded model.
+        path: The file to write.
+        example: A batch, needed only for a model that was trained on your own Datasets.
+    """
+    require(find_spec("onnxscript"), "Export needs more packages: pip install 'uda-lightning[onnx]'.")
+    model = model if isinstance(model, AdaptationModule) else load(model)
+    if example is None:
+        preparation = preparation_of(model)
+        is_points = isinstance(preparation, PointPreparation)
+        example = torch.zeros((1, preparation.num_points, 3) if is_points else (1, 3, preparation.size, preparation.size))  # type: ignore[union-attr]
+    # A copy, so that the caller's model keeps its device and mode. The trainer is not part of it.
+    exported = _Exported(copy.deepcopy(model)).cpu().float().eval()
+    program = torch.onnx.export(
+        exported,
+        (torch.cat([example[:1]] * 2).cpu().float(),),  # a batch of one would be taken for a constant
+        input_names=["inputs"],
+        output_names=["logits", "probabilities"],
+        dynamic_shapes=({0: torch.export.Dim("batch", min=1)},),
+        dynamo=True,
+        verbose=False,
+    )
+    assert program is not None
+    for node in program.model.graph.all_nodes():  # the exporter records source paths of this machine
+        node.metadata_props.clear()
+    program.model.metadata_props.update(
+        class_names=json.dumps(model.class_names), preprocessing=json.dumps(model.preprocessing)
+    )
+    with replacing(Path(path)) as partial:
+        partial.write_bytes(program.model_proto.SerializeToString())

@@ -1,0 +1,86 @@
+"""Scores a model on a few target files that someone labelled, to tell whether adaptation helped."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+
+from uda_lightning.data.catalog import Sample, class_name, read_lines
+from uda_lightning.errors import DataError, require, some_of
+from uda_lightning.evaluation import wilson_interval
+from uda_lightning.inference.prediction import predict_each
+from uda_lightning.methods import AdaptationModule
+
+_PATH_NAMES = ("path", "file", "filename", "file name", "file_name")
+_CLASS_NAMES = ("class", "label", "category")
+
+
+@dataclass(frozen=True)
+class SampleScore:
+    correct: int
+    total: int
+
+    @property
+    def accuracy(self) -> float:
+        return self.correct / self.total
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return wilson_interval(self.correct, self.total)
+
+
+def _column(names: list[str], wanted: tuple[str, ...]) -> int | None:
+    return next((names.index(name) for name in wanted if name in names), None)
+
+
+def _table(path: Path) -> tuple[list[tuple[int, list[str]]], int, int, int | None]:
+    """The numbered rows below the header, and the columns of the path, the class and the index."""
+    lines = read_lines(path)
+    for separator in ",;\t":
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        for place, (_, cells) in enumerate(rows):
+            names = [cell.lower() for cell in cells]
+            of_path, of_class = _column(names, _PATH_NAMES), _column(names, _CLASS_NAMES)
+            if of_path is not None and of_class is not None:
+                body = [(number, row + [""] * len(names)) for number, row in rows[place + 1 :] if any(row)]
+                return body, of_path, of_class, _column(names, ("index",))
+    raise DataError(f"{path} needs a header row with the columns path and class.")
+
+
+def read_labels(path: Path, class_names: list[str], folders: list[Path]) -> list[Sample]:
+    """Rows with an empty class are skipped, so a copy of `predictions.csv` can be checked in part."""
+    rows, of_path, of_class, of_index = _table(path)
+    samples: dict[tuple[Path, int | None], Sample] = {}
+    for number, cells in rows:
+        listed, label = cells[of_path], class_name(cells[of_class])
+        if not label:
+            continue
+        # Our own tables put an apostrophe before text that a spreadsheet would run.
+        label = label if label in class_names else label.removeprefix("'")
+        if label not in class_names:
+            raise DataError(f"Line {number} of {path} has the class {label!r}, not one of {some_of(class_names, 12)}.")
+        spellings = (listed, listed.removeprefix("'"), listed.replace("\\", "/"))
+        file = next((folder / name for folder in folders for name in spellings if (folder / name).is_file()), None)
+        if file is None:
+            raise DataError(f"Line {number} of {path} names {listed!r}, which is not in {some_of(folders)}.")
+        index = "" if of_index is None else cells[of_index]
+        if index and not index.isdigit():
+            raise DataError(f"Line {number} of {path} has the index {index!r}, which is not a row number.")
+        sample = Sample(file, int(index) if index else None, label)
+        if samples.setdefault((file.resolve(), sample.row), sample).label != label:
+            raise DataError(f"Line {number} of {path} gives {listed} a second, different class.")
+    if not samples:
+        raise DataError(f"{path} labels no file.")
+    return list(samples.values())
+
+
+def score_labelled_sample(model: AdaptationModule, labels: Path, folder: Path | None = None) -> SampleScore:
+    """Paths in the table count from `folder`; by default from the table's own folder, then the current one."""
+    require(not model.per_point, "A table of classes cannot score a segmentation model: give it labelled clouds as the target.")
+    samples = read_labels(labels, model.class_names, [folder] if folder else [labels.parent, Path.cwd()])
+    correct = 0
+    for sample, result in zip(samples, predict_each(model, samples), strict=True):
+        if isinstance(result, DataError):
+            raise result
+        correct += result.class_name == sample.label
+    return SampleScore(correct, len(samples))

@@ -1,0 +1,90 @@
+"""Opens checkpoints without importing or running anything that they name."""
+
+import pickle
+import zipfile
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from uda_lightning.errors import CheckpointError, some_of
+from uda_lightning.methods import METHODS, AdaptationModule
+from uda_lightning.methods.checkpoint_format import KEY, header_of
+from uda_lightning.networks.image_backbones import without_pretrained_weights
+
+
+def read_checkpoint(path: str | PathLike[str]) -> dict[str, Any]:
+    if not Path(path).is_file():
+        raise CheckpointError(f"The checkpoint {path} does not exist, or is not a file.")
+    try:
+        with zipfile.ZipFile(path) as archive:  # torch does not check the archive's checksums
+            if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()) or archive.testzip():
+                raise zipfile.BadZipFile
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise CheckpointError(f"{path} holds Python objects, which are never loaded, since that could run code.") from error
+    except Exception as error:
+        raise CheckpointError(f"{path} is damaged, cut off or not a checkpoint.") from error
+    header_of(checkpoint, path)
+    return checkpoint
+
+
+def built_in_method(name: str) -> type[AdaptationModule] | None:
+    return next((method for method in METHODS.values() if method.__name__ == name), None)
+
+
+def load(
+    path: str | PathLike[str], cls: type[AdaptationModule] | None = None, **arguments: Any
+) -> AdaptationModule:
+    """The model in a checkpoint, on the CPU and in evaluation mode.
+
+    Args:
+        path: The checkpoint.
+        cls: The method's class, if it is your own.
+        arguments: Constructor arguments that a checkpoint cannot hold, such as your own `backbone`.
+    """
+    return restore(read_checkpoint(path), path, cls, **arguments)
+
+
+def restore(checkpoint: dict[str, Any], name: object, cls: type[AdaptationModule] | None = None, **arguments: Any) -> AdaptationModule:
+    header = checkpoint[KEY]
+    method = cls or built_in_method(header["method"])
+    if method is None:
+        raise CheckpointError(
+            f"{name} was trained with {header['method']!r}, which is not built in. If you trust that class, name it "
+            "yourself: --model on the command line, or load(path, cls=...)."
+        )
+    missing = [argument for argument in header["objects"] if argument not in arguments]
+    if missing:
+        raise CheckpointError(
+            f"{name} was trained with your own {some_of(missing)}, which a checkpoint cannot rebuild. "
+            f"Give it again: load(path, {missing[0]}=...), or --model.{missing[0]} on the command line."
+        )
+    try:
+        with without_pretrained_weights(), torch.random.fork_rng([]):
+            model = method(**{**header["arguments"], **arguments})
+        if any(tensor.dtype == torch.float64 for tensor in checkpoint["state_dict"].values()):
+            model.double()
+        model.on_load_checkpoint(checkpoint)
+        model.load_state_dict(checkpoint["state_dict"])
+    except (TypeError, RuntimeError, AttributeError) as error:
+        raise CheckpointError(f"{name} does not fit {method.__name__}: {str(error)[:500]}") from error
+    if len(model.class_names) != model.num_classes:
+        raise CheckpointError(f"{name} is damaged: its class names do not match its classifier.")
+    return model.eval()
+
+
+def start_from(model: AdaptationModule, checkpoint: dict[str, Any], name: object) -> None:
+    """Give a new model, of any method, the checkpoint's network: weights and statistics, but no adaptation state."""
+    prefix, own = "network.", model.network.state_dict()
+    weights = {key.removeprefix(prefix): value for key, value in checkpoint["state_dict"].items() if key.startswith(prefix)}
+    for key in own:  # a network with one set of statistics gives it to both domains
+        if key.startswith("source_statistics.") and key not in weights:
+            weights[key] = weights.get(key.removeprefix("source_statistics.").replace(":", "."))
+    weights = {key: value for key, value in weights.items() if key in own or not key.startswith("source_statistics.")}
+    try:
+        model.network.load_state_dict(weights)
+    except RuntimeError as error:
+        raise CheckpointError(f"The network in {name} is not this model's: {str(error)[:500]}") from error
+    model.network_replaced()

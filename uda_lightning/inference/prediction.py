@@ -1,0 +1,184 @@
+"""Prediction on files or arrays, prepared as the target was in training."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+from uda_lightning.data.cache import attempt_all
+from uda_lightning.data.catalog import Sample, find_files
+from uda_lightning.data.images.preparation import ImagePreparation
+from uda_lightning.data.images.readers import IMAGE_SUFFIXES, as_rgb, read_image
+from uda_lightning.data.points.arrays import from_array
+from uda_lightning.data.points.datamodule import stacked_rows
+from uda_lightning.data.points.preparation import PointPreparation
+from uda_lightning.data.points.readers import POINT_SUFFIXES, read_cloud
+from uda_lightning.errors import CheckpointError, DataError, reading, require
+from uda_lightning.inference.loading import load
+from uda_lightning.methods import AdaptationModule
+
+Input = str | PathLike[str] | NDArray | Tensor | Image.Image
+Preparation = PointPreparation | ImagePreparation
+
+
+@dataclass
+class Prediction:
+    """One sample's result. For segmentation the class is the commonest, and the confidence the mean over points."""
+
+    path: Path | None  # None for an array
+    index: int | None  # the row, in a file that stacks many; an array's place among the inputs
+    class_name: str | None  # None where the model abstained
+    confidence: float
+    probabilities: NDArray[np.float32]  # (C,), in the order of the model's `class_names`
+    features: NDArray[np.float32]  # (D,)
+    # For segmentation, a row for every original point or mesh vertex, in the file's order:
+    points: NDArray[np.float64] | None = None
+    point_labels: NDArray[np.int64] | None = None  # the source's ids, or `no_label` for invalid and abstained points
+    point_confidence: NDArray[np.float32] | None = None
+
+
+class Predictions(list[Prediction]):
+    """The results in input order. `errors` has a message for each input that could not be read."""
+
+    errors: list[str]
+
+
+class _Prepared(NamedTuple):
+    inputs: NDArray
+    points: NDArray | None = None
+    nearest: NDArray | None = None  # for each original point the nearest sampled one, or -1 if it is invalid
+
+
+def preparation_of(model: AdaptationModule) -> Preparation:
+    settings = dict(model.preprocessing or {})
+    if not settings:
+        raise CheckpointError(
+            "This model was trained on your own Datasets, so it does not know how to prepare a file. "
+            "Prepare a batch as they do, and call model(batch)."
+        )
+    try:
+        return (PointPreparation if settings.pop("kind") == PointPreparation.kind else ImagePreparation)(**settings)
+    except (TypeError, KeyError) as error:
+        raise CheckpointError("The checkpoint's preprocessing is damaged.") from error
+
+
+def label_ids(model: AdaptationModule) -> tuple[NDArray[np.int64], int]:
+    """A segmentation model's ids, and the one that stands for no label: -1, unless that is taken."""
+    ids = np.array([int(name) for name in model.class_names])
+    return ids, min(-1, int(ids.min()) - 1)
+
+
+def _prepare(item: Sample | tuple[int, NDArray | Image.Image], preparation: Preparation, per_point: bool) -> _Prepared:
+    name = item if isinstance(item, Sample) else f"input {item[0]}"
+    if isinstance(preparation, ImagePreparation):
+        if isinstance(item, Sample):
+            return _Prepared(preparation(read_image(item.path)).numpy())
+        with reading(name):
+            if isinstance(item[1], np.ndarray) and (item[1].dtype != np.uint8 or item[1].ndim == 3 and item[1].shape[2] > 4):
+                raise DataError(f"an image must be uint8 of (height, width[, channels]), not {item[1].dtype} of {item[1].shape}")
+            image = Image.fromarray(item[1]) if isinstance(item[1], np.ndarray) else item[1]
+            return _Prepared(preparation(as_rgb(image)).numpy())
+
+    cloud = read_cloud(item.path, item.row) if isinstance(item, Sample) else None
+    with reading(name):
+        cloud = cloud or from_array(np.asarray(item[1]))
+        prepared = preparation(cloud)
+    if not per_point:
+        return _Prepared(prepared.points)
+    from scipy.spatial import KDTree
+
+    valid = np.isfinite(cloud.points).all(1)
+    nearest = np.full(len(valid), -1, np.int32)
+    nearest[valid] = KDTree(prepared.originals).query(cloud.points[valid], workers=torch.get_num_threads())[1]
+    return _Prepared(prepared.points, cloud.points, nearest)
+
+
+def find_samples(location: Path, preparation: Preparation) -> Iterator[Sample | DataError]:
+    is_points = isinstance(preparation, PointPreparation)
+    paths = list(find_files(location, POINT_SUFFIXES if is_points else IMAGE_SUFFIXES)) if location.is_dir() else [location]
+    if not paths:
+        yield DataError(f"{location} has no {'point clouds' if is_points else 'images'}.")
+    for path in paths:
+        try:
+            rows = stacked_rows(path) if is_points else None
+        except DataError as error:
+            yield error
+        else:
+            yield from [Sample(path)] if rows is None else (Sample(path, row) for row in range(len(rows)))
+
+
+def predict_each(
+    model: AdaptationModule, items: Sequence[Sample | tuple[int, NDArray | Image.Image]], min_confidence: float = 0.0
+) -> Iterator[Prediction | DataError]:
+    """Samples pass through the network one at a time, so that no result depends on its neighbours, even by rounding."""
+    require(0 <= min_confidence <= 1, "min_confidence is a probability, from 0 to 1.")
+    prepare = partial(_prepare, preparation=preparation_of(model), per_point=model.per_point)
+    was_training = model.training
+    model.eval()
+    try:
+        for item, prepared in zip(items, attempt_all(prepare, items, "Predicting"), strict=True):
+            if isinstance(prepared, DataError):
+                yield prepared
+                continue
+            path, index = (item.path, item.row) if isinstance(item, Sample) else (None, item[0])
+            yield _predict_one(model, prepared, path, index, min_confidence)
+    finally:
+        model.train(was_training)
+
+
+@torch.no_grad()
+def _predict_one(model: AdaptationModule, prepared: _Prepared, path: Path | None, index: int | None, min_confidence: float) -> Prediction:
+    encoding = model.encode(torch.from_numpy(prepared.inputs)[None].to(model.device, model.classifier.weight.dtype))
+    probabilities = encoding.logits[0].float().softmax(-1).cpu().numpy()
+    features = encoding.features[0].float().cpu().numpy()
+    confidence, classes = probabilities.max(-1), probabilities.argmax(-1)
+    if prepared.nearest is None:
+        name = model.class_names[classes] if confidence >= min_confidence else None
+        return Prediction(path, index, name, float(confidence), probabilities, features)
+    ids, no_label = label_ids(model)
+    # An invalid point's index of -1 finds the entry that is appended here.
+    labels = np.append(np.where(confidence >= min_confidence, ids[classes], no_label), no_label)[prepared.nearest]
+    point_confidence = np.append(confidence, np.float32(0))[prepared.nearest]
+    commonest = model.class_names[np.bincount(classes).argmax()]
+    return Prediction(
+        path, index, commonest, float(confidence.mean()), probabilities.mean(0), features.mean(0),
+        prepared.points, labels, point_confidence,
+    )
+
+
+def predict(
+    model: AdaptationModule | str | PathLike[str], inputs: Input | Iterable[Input], min_confidence: float = 0.0
+) -> Predictions:
+    """Classify or segment files, folders or arrays. An unreadable input is reported and costs no other result.
+
+    Args:
+        model: A checkpoint's path, or a loaded model, which is run on the device it is on.
+        inputs: One or many of: a path, a raw cloud `(N, 3)` or stack `(n, N, 3)`, a PIL image or a uint8 image array.
+        min_confidence: Abstain below this probability.
+    """
+    model = model if isinstance(model, AdaptationModule) else load(model)
+    preparation = preparation_of(model)
+    sample_ndim = 2 if isinstance(preparation, PointPreparation) else 3
+    is_single = isinstance(inputs, str | PathLike | Image.Image) or getattr(inputs, "ndim", sample_ndim + 1) <= sample_ndim
+    found: list = []
+    for place, given in enumerate([inputs] if is_single else inputs):  # type: ignore[arg-type]
+        if isinstance(given, str | PathLike):
+            found += find_samples(Path(given), preparation)
+        else:
+            found.append((place, given.detach().cpu().numpy() if isinstance(given, Tensor) else given))
+    results = [item for item in found if isinstance(item, DataError)]
+    results += predict_each(model, [item for item in found if not isinstance(item, DataError)], min_confidence)  # type: ignore[arg-type]
+    predictions = Predictions(result for result in results if isinstance(result, Prediction))
+    predictions.errors = [str(result) for result in results if isinstance(result, DataError)]
+    if predictions.errors:
+        warnings.warn("\n".join(predictions.errors[:10]), stacklevel=2)
+    return predictions

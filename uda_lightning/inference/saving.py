@@ -1,0 +1,74 @@
+"""Predictions on disk: a CSV table and, for segmentation, a PLY file for each cloud."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from uda_lightning.inference.prediction import Prediction
+from uda_lightning.writing import replacing, write_csv
+
+_PALETTE = np.array(
+    [(31, 119, 180), (255, 127, 14), (44, 160, 44), (214, 39, 40), (148, 103, 189), (140, 86, 75), (227, 119, 194),
+     (188, 189, 34), (23, 190, 207), (174, 199, 232), (255, 187, 120)],
+    np.uint8,
+)  # fmt: skip
+
+
+def write_labelled_cloud(path: Path, prediction: Prediction, class_names: list[str]) -> None:
+    """Binary PLY, coloured by label. CloudCompare loads properties called `scalar_*` as scalar fields."""
+    assert prediction.points is not None and prediction.point_labels is not None
+    types = {"double": "<f8", "uchar": "u1", "int": "<i4", "float": "<f4"}
+    fields = [("double", axis) for axis in "xyz"] + [("uchar", colour) for colour in ("red", "green", "blue")]
+    fields += [("int", "scalar_label"), ("float", "scalar_confidence")]
+    rows = np.empty(len(prediction.points), [(name, types[kind]) for kind, name in fields])
+    colours = _PALETTE[prediction.point_labels % len(_PALETTE)]
+    colours[~np.isin(prediction.point_labels, [int(name) for name in class_names])] = 128
+    columns = (*prediction.points.T, *colours.T, prediction.point_labels, prediction.point_confidence)
+    for (_, name), column in zip(fields, columns, strict=True):
+        rows[name] = column
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(rows)}"]
+    header += [f"property {kind} {name}" for kind, name in fields]
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.write("\n".join([*header, "end_header", ""]).encode())
+        rows.tofile(file)
+
+
+def write_predictions(
+    table: Path,
+    predictions: Iterable[Prediction],
+    class_names: list[str],
+    probabilities: bool = False,
+    features: bool = False,
+    input_paths: Iterable[Path] = (),
+) -> int:
+    """Write `table`, and beside it `<name>.features.npy` and the folder `<name>/` of labelled clouds, as needed.
+
+    Labelled clouds keep the folder structure of `input_paths`. Returns the number of rows.
+    """
+    folders = {str(path.parent.resolve()) for path in input_paths}
+    feature_rows = []
+    count = 0
+
+    def rows() -> Iterator[list[object]]:
+        nonlocal count
+        common = os.path.commonpath(folders) if folders else ""
+        for count, prediction in enumerate(predictions, 1):  # noqa: B007
+            assert prediction.path is not None
+            row = [str(prediction.path), prediction.index, prediction.class_name, round(prediction.confidence, 6)]
+            if prediction.points is not None:
+                # The old extension stays in the name, so that a.npy and a.pcd do not meet.
+                name = prediction.path.name + ("" if prediction.index is None else f".{prediction.index}") + ".ply"
+                folder = table.with_suffix("") / prediction.path.parent.resolve().relative_to(common)
+                write_labelled_cloud(folder / name, prediction, class_names)
+            if features:
+                feature_rows.append(prediction.features)
+            yield row + ([round(value, 6) for value in prediction.probabilities.tolist()] if probabilities else [])
+
+    extra = [f"probability_{name}" for name in class_names] if probabilities else []
+    write_csv(table, ["path", "index", "class", "confidence", *extra], rows())
+    if features:
+        with replacing(table.with_suffix(".features.npy")) as partial, partial.open("wb") as file:
+            np.save(file, np.array(feature_rows, np.float32))
+    return count

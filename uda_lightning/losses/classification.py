@@ -1,0 +1,36 @@
+"""Cross-entropies. Logits are `(..., C)` and labels `(...)`, so they serve clouds, points and images alike."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from uda_lightning.ops import full_precision
+
+
+@full_precision
+def cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
+    """The mean of `-w ln softmax(z)_y` over labels that are not negative, and 0 when all are."""
+    counted = labels >= 0
+    losses = -logits.log_softmax(-1).gather(-1, labels.clamp_min(0)[..., None])[..., 0]
+    weighted = losses if weights is None else losses * weights
+    return torch.where(counted, weighted, 0).sum() / counted.sum().clamp_min(1)
+
+
+@full_precision
+def mixed_cross_entropy(logits: Tensor, first: Tensor, second: Tensor, share: Tensor | float) -> Tensor:
+    """`s CE(z, first) + (1 - s) CE(z, second)`, for an input that is a share `s` of one sample and the rest another."""
+    shares = share if isinstance(share, Tensor) else logits.new_full((), share)
+    return cross_entropy(logits, first, shares) + cross_entropy(logits, second, 1 - shares)
+
+
+@full_precision
+def soft_cross_entropy(logits: Tensor, probabilities: Tensor) -> Tensor:
+    """`-Σ_c q_c ln softmax(z)_c` for each row: `(..., C) -> (...)`."""
+    return -(probabilities * logits.log_softmax(-1)).sum(-1)
+
+
+@full_precision
+def prototype_loss(features: Tensor, prototypes: Tensor, labels: Tensor, temperature: float) -> Tensor:
+    """PTSFA's intermediate domain approaching loss, `CE(cos(f, μ_c) / κ, y)`, for `(..., D)` and `(C, D)`."""
+    similarities = F.linear(features, F.normalize(prototypes, dim=-1)) / features.norm(dim=-1, keepdim=True).clamp_min(1e-6)
+    return cross_entropy(similarities / temperature, labels)

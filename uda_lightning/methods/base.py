@@ -1,0 +1,268 @@
+"""The base of every method."""
+
+import inspect
+import os
+from typing import Any, ClassVar, Literal, get_args
+
+import lightning as L
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from uda_lightning import callbacks, losses
+from uda_lightning.callbacks import Phase, Schedule, SelfTraining
+from uda_lightning.callbacks.schedule import refuse_short_run
+from uda_lightning.callbacks.support import callbacks_of, find_callback, paired_data
+from uda_lightning.data import Domain, PairedBatch, PairedDataModule, SourceBatch
+from uda_lightning.errors import DataError, require
+from uda_lightning.methods import checkpoint_format
+from uda_lightning.methods.optimization import Optimization, OptimizerName, RateSchedule
+from uda_lightning.networks import DEFORMED, Encoding, Network, PointBackbone
+from uda_lightning.networks.backbones import build_backbone
+from uda_lightning.ops.scan_like import scan_like as make_scan_like
+
+Terms = dict[str, Tensor]
+Normalization = Literal["per_domain", "shared", "joint"]
+BackboneOptions = dict[str, bool | int | float | str | list[int] | None]
+
+
+class AdaptationModule(L.LightningModule):
+    """A backbone and a linear classifier. A method subclasses it and writes `losses`.
+
+    Args:
+        num_classes: How many classes the source has.
+        backbone: `dgcnn`, `pointnet`, a timm model's name, or your own module that gives `(B, D)` or `(B, N, D)`.
+        backbone_options: The arguments of a named backbone.
+        feature_dim: D, for a backbone of your own that has no `num_features`.
+        bottleneck_dim: The width of a Linear-BatchNorm-ReLU layer before the classifier, if there is to be one.
+        freeze_backbone: Train only what follows the backbone. `ImageDataModule` then computes its outputs once.
+        normalization: `per_domain` passes the domains apart, each with its own running statistics. `shared` passes
+            them apart with one set. `joint` passes them as one batch.
+        scan_like: The probability that a source cloud is made to look scanned: partly hidden, uneven and noisy.
+        optimizer: SGD has Nesterov momentum of 0.9.
+        learning_rate: The starting rate.
+        backbone_lr_scale: Scales it for the backbone.
+        weight_decay: For all parameters.
+        lr_schedule: `cosine` steps each epoch. `inverse` is (1 + 20 p)^-0.75 at progress p.
+        compile: Train the backbone through `torch.compile`. Checkpoints are the same either way.
+    """
+
+    tasks: ClassVar[tuple[str, ...]] = ("classification",)  # and "segmentation"
+    extra_views: ClassVar[int] = 0  # further augmentations of each sample, in a training batch's `views`
+    warmup_epochs: int | None = 0  # None is a tenth of the run
+    strength: float = 0.0  # λ, which a `LambdaSchedule` sets
+
+    def __init__(
+        self,
+        num_classes: int,
+        backbone: str | nn.Module = "dgcnn",
+        backbone_options: BackboneOptions | None = None,
+        feature_dim: int | None = None,
+        bottleneck_dim: int | None = None,
+        freeze_backbone: bool = False,
+        normalization: Normalization = "per_domain",
+        scan_like: float = 0.0,
+        optimizer: OptimizerName = "adam",
+        learning_rate: float = 1e-3,
+        backbone_lr_scale: float = 1.0,
+        weight_decay: float = 5e-5,
+        lr_schedule: RateSchedule = "cosine",
+        compile: bool = False,
+    ) -> None:
+        super().__init__()
+        # Lightning's own `save_hyperparameters` would copy and pickle a backbone that is given as a module.
+        self._arguments, self._objects = checkpoint_format.constructor_arguments(type(self), inspect.currentframe())
+        self._set_hparams(dict(self._arguments))
+        self._hparams_initial = dict(self._arguments)
+        require(num_classes >= 2, "num_classes must be at least 2.")
+        require(normalization in get_args(Normalization), f"normalization must be one of {get_args(Normalization)}.")
+        require(0 <= scan_like <= 1, "scan_like is a probability, from 0 to 1.")
+        self.num_classes, self.freeze_backbone, self.compiles = num_classes, freeze_backbone, compile
+        self.normalization, self.scan_like = normalization, scan_like
+        self.optimization = Optimization(optimizer, learning_rate, backbone_lr_scale, weight_decay, lr_schedule)
+
+        built = self.extend_backbone(build_backbone(backbone, backbone_options or {}) if isinstance(backbone, str) else backbone)
+        width = feature_dim or getattr(built, "num_features", 0)
+        require(width, "The backbone has no num_features: give the width of its output as feature_dim.")
+        self.backbone_width = width
+        self.network = Network(built, width, num_classes, bottleneck_dim, normalization == "per_domain", freeze_backbone)
+        self.num_features = self.network.num_features
+
+        self.class_names = [str(label) for label in range(num_classes)]
+        self.preprocessing: dict[str, Any] | None = None
+        self.per_point = isinstance(built, PointBackbone) and built.head is not None
+        self.schedule = Schedule(epochs=1)
+        self._batches_hold_features = False
+
+    # What a method writes or uses.
+
+    def losses(self, batch: PairedBatch) -> Terms:
+        """The named terms whose sum is the step's loss, each already weighted."""
+        raise NotImplementedError
+
+    def method_callbacks(self) -> list[L.Callback]:
+        """The callbacks that the method needs. One of the same class given to the trainer takes its place."""
+        return []
+
+    def extend_backbone(self, backbone: nn.Module) -> nn.Module:
+        """A chance to wrap the backbone before the classifier is sized for it."""
+        return backbone
+
+    def network_replaced(self) -> None:
+        """Called when a run starts from another's weights. A method that copied `network` copies it again here."""
+
+    @property
+    def backbone(self) -> nn.Module:
+        return self.network.backbone
+
+    @property
+    def classifier(self) -> nn.Linear:
+        return self.network.classifier
+
+    def is_cached(self, inputs: Tensor) -> bool:
+        """Whether a batch's inputs are already the frozen backbone's outputs."""
+        return self._batches_hold_features and inputs.ndim == 2
+
+    def encode(self, inputs: Tensor, domain: Domain | str = Domain.TARGET) -> Encoding:
+        """Features and logits, normalised with that domain's statistics."""
+        return self.network(inputs, domain, self.is_cached(inputs))
+
+    def encode_pair(self, batch: PairedBatch) -> tuple[Encoding, Encoding]:
+        """The source's and the target's encodings, in one pass or two as `normalization` says."""
+        if self.normalization != "joint":
+            return self.encode(batch.source.inputs, Domain.SOURCE), self.encode(batch.target.inputs, Domain.TARGET)
+        both, split = self.encode(torch.cat([batch.source.inputs, batch.target.inputs])), len(batch.source.inputs)
+        return Encoding(*(part[:split] for part in both)), Encoding(*(part[split:] for part in both))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Logits for inputs of the target domain."""
+        return self.network(inputs).logits
+
+    # Training.
+
+    def degrade(self, batch: SourceBatch) -> SourceBatch:
+        """Apply `scan_like`. Per-point labels follow their points."""
+        if not self.scan_like:
+            return batch
+        require(batch.inputs.ndim == 3 and batch.inputs.shape[-1] == 3, "scan_like is for point clouds: set it to 0.")
+        points, origins = make_scan_like(batch.inputs, self.scan_like)
+        return batch._replace(inputs=points, labels=batch.labels.gather(1, origins) if batch.labels.ndim == 2 else batch.labels)
+
+    def self_training_losses(self, batch: PairedBatch, pseudo_labels: Tensor, source_weight: float) -> Terms:
+        if os.environ.get("X_NOISY"):
+            self.encode(batch.target.inputs).logits
+            source = self.encode(batch.source.inputs, Domain.SOURCE)
+            degraded = self.degrade(SourceBatch(batch.target.inputs, pseudo_labels, batch.target.indices))
+            target, pseudo_labels = self.encode(degraded.inputs, DEFORMED), degraded.labels
+        else:
+            source, target = self.encode_pair(batch)
+        return {
+            "source": source_weight * losses.cross_entropy(source.logits, batch.source.labels),
+            "pseudo_label": losses.cross_entropy(target.logits, pseudo_labels),
+        }
+
+    def training_step(self, batch: PairedBatch, batch_idx: int) -> dict[str, Any]:
+        batch = batch._replace(source=self.degrade(batch.source))
+        if self.schedule.phase is Phase.SELF_TRAINING:
+            rounds = find_callback(self.trainer, SelfTraining)
+            assert rounds is not None
+            terms = self.self_training_losses(batch, rounds.pseudo_labels[batch.target.indices], rounds.source_weight)
+        else:
+            terms = self.losses(batch)
+        loss = torch.stack([term.float() for term in terms.values()]).sum()
+        if self._trainer is not None and self.trainer.world_size > 1:
+            # DDP waits for a gradient from every parameter, also from heads that rest in this phase.
+            loss = loss + 0 * sum(parameter.flatten()[0] for parameter in self.parameters() if parameter.requires_grad)
+        return {"loss": loss, "terms": {name: term.detach().float() for name, term in terms.items()}}
+
+    def on_train_batch_start(self, batch: PairedBatch, batch_idx: int) -> None:
+        trainer = self.trainer
+        self.schedule = callbacks.schedule_of(trainer, batch_idx)
+        if batch_idx == 0:
+            self._check_batch(batch)
+        rounds = find_callback(trainer, SelfTraining) if self.schedule.phase is Phase.SELF_TRAINING else None
+        self.optimization.set_rates(trainer.optimizers, self.schedule, rounds.learning_rate_scale if rounds else 1.0)
+        # Checkpoints hold no random state, so each step's is derived from where the step stands.
+        entropy = [paired_data(trainer).seed or 0, 3, self.current_epoch, batch_idx, self.global_rank]
+        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
+
+    def _check_batch(self, batch: PairedBatch) -> None:
+        labels = batch.source.labels
+        self.per_point = labels.ndim == 2
+        task = "segmentation" if self.per_point else "classification"
+        require(task in self.tasks, f"{type(self).__name__} does {' and '.join(self.tasks)}, but these data are for {task}.")
+        if labels.max() >= self.num_classes:
+            raise DataError(f"The source has the label {int(labels.max())}, but num_classes is {self.num_classes}.")
+
+    def on_train_start(self) -> None:
+        warmup = callbacks.schedule_of(self.trainer).warmup_epochs
+        refuse_short_run(self.trainer, warmup + 1, f"the warm-up takes {warmup}")
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        # Layers added to a pretrained model learn at the full rate.
+        backbones = [getattr(part.backbone, "pretrained", part.backbone) for part in self.modules() if isinstance(part, Network)]
+        # Lightning cannot clip the gradients of a fused optimiser under mixed precision.
+        fused = self.device.type in ("cpu", "cuda") and not (self._trainer and self.trainer.gradient_clip_val)
+        return self.optimization.build(self, [part for part in backbones if isinstance(part, nn.Module)], fused)
+
+    def configure_callbacks(self) -> list[L.Callback]:
+        defaults = [callbacks.PoolInference(), *self.method_callbacks(), callbacks.Evaluation(), callbacks.LossMonitor()]
+        given = callbacks_of(self.trainer)
+        return [default for default in defaults if not any(isinstance(other, type(default)) for other in given)]
+
+    # Data, evaluation and checkpoints.
+
+    def setup(self, stage: str) -> None:
+        data = paired_data(self.trainer) if stage == "fit" else getattr(self.trainer, "datamodule", None)
+        if not isinstance(data, PairedDataModule):
+            return
+        self._batches_hold_features = data.serves_features
+        names = data.class_names
+        if names is not None:
+            require(len(names) == self.num_classes, f"The data have {len(names)} classes, but num_classes is {self.num_classes}.")
+            unnamed = self.class_names == [str(label) for label in range(self.num_classes)]
+            require(
+                unnamed or names == self.class_names,
+                f"The model was trained on the classes {self.class_names}: give the data those as class_names.",
+            )
+            self.class_names = list(names)
+        if isinstance(self.backbone, PointBackbone) and hasattr(data, "per_point"):
+            require(data.per_point == self.per_point, "Set per_point alike in the data and in backbone_options.")
+        if stage == "fit":
+            self.preprocessing = data.preprocessing
+            if self.compiles:
+                self.backbone.compile()
+
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
+        domain = Domain.SOURCE if isinstance(batch, SourceBatch) else Domain.TARGET
+        return {"logits": self.encode(batch.inputs, domain).logits}
+
+    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
+        return self.validation_step(batch, batch_idx, dataloader_idx)
+
+    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
+        return {"indices": batch.indices, **self.validation_step(batch, batch_idx, dataloader_idx)}
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint.setdefault(checkpoint_format.KEY, {}).update(
+            format=checkpoint_format.FORMAT,
+            method=checkpoint_format.method_name(type(self)),
+            arguments=self._arguments,
+            objects=self._objects,
+            class_names=checkpoint_format.plain(self.class_names),
+            preprocessing=checkpoint_format.plain(self.preprocessing),
+            per_point=self.per_point,
+        )
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        header = checkpoint_format.header_of(checkpoint)
+        data = getattr(self._trainer, "datamodule", None)
+        require(
+            getattr(data, "class_names", None) in (None, header["class_names"]),
+            f"The checkpoint was trained on the classes {header['class_names']}: give the data those as class_names.",
+        )
+        self.class_names, self.per_point = header["class_names"], bool(header.get("per_point"))
+        self.preprocessing = self.preprocessing or header.get("preprocessing")

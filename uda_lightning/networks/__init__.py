@@ -1,0 +1,27 @@
+"""Backbones, heads and adaptation state as plain `nn.Module`s, which know nothing of Lightning."""
+
+from uda_lightning.networks.discriminators import ConditionalDiscriminator, DomainDiscriminator
+from uda_lightning.networks.heads import PointFeatures, PointHead, mlp
+from uda_lightning.networks.image_backbones import FeaturePyramid, TimmBackbone
+from uda_lightning.networks.network import DEFORMED, AveragedNetwork, Encoding, Network
+from uda_lightning.networks.point_backbones import DGCNN, PointBackbone, PointNet
+from uda_lightning.networks.state import ClassStatistics, SampleValues
+
+__all__ = [
+    "DEFORMED",
+    "DGCNN",
+    "AveragedNetwork",
+    "ClassStatistics",
+    "ConditionalDiscriminator",
+    "DomainDiscriminator",
+    "Encoding",
+    "FeaturePyramid",
+    "Network",
+    "PointBackbone",
+    "PointFeatures",
+    "PointHead",
+    "PointNet",
+    "SampleValues",
+    "TimmBackbone",
+    "mlp",
+]

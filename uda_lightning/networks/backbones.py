@@ -1,0 +1,22 @@
+"""Built-in backbones by name."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from torch import nn
+
+from uda_lightning.errors import require, some_of
+from uda_lightning.networks.image_backbones import TimmBackbone
+from uda_lightning.networks.point_backbones import DGCNN, PointNet
+
+POINT_BACKBONES = {"dgcnn": DGCNN, "pointnet": PointNet}
+
+
+def build_backbone(name: str, options: Mapping[str, Any]) -> nn.Module:
+    build: Callable[..., nn.Module] = POINT_BACKBONES.get(name) or partial(TimmBackbone, name)
+    known = inspect.signature(build).parameters
+    unknown = [option for option in options if option not in known]
+    require(not unknown, f"The backbone {name} has no option {some_of(unknown)}. It has {some_of(known, 10)}.")
+    return build(**options)

@@ -1,0 +1,137 @@
+"""Backbone, optional bottleneck and linear classifier, with the one decision about normalisation statistics."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from uda_lightning.errors import SettingError
+from uda_lightning.networks.heads import Linear, PointFeatures, bottleneck
+from uda_lightning.networks.point_backbones import PointBackbone
+
+_RUNNING = ("running_mean", "running_var", "num_batches_tracked")
+DEFORMED = "deformed"  # inputs of neither domain, which must leave no trace in the running statistics
+
+
+class Encoding(NamedTuple):
+    features: Tensor  # (B, D), or (B, N, D) for segmentation
+    logits: Tensor  # (B, C), or (B, N, C)
+
+
+class Network(nn.Module):
+    """With `per_domain`, every BatchNorm keeps the target's running statistics and a second set is kept here.
+
+    The backbone's layers are not replaced, so any backbone works, and what is exported is the target's plain network.
+    """
+
+    def __init__(
+        self,
+        backbone: nn.Module,
+        backbone_width: int,
+        num_classes: int,
+        bottleneck_dim: int | None = None,
+        per_domain: bool = True,
+        frozen: bool = False,
+    ) -> None:
+        super().__init__()
+        self.backbone, self.backbone_width, self.frozen = backbone, backbone_width, frozen
+        self.num_features = bottleneck_dim or backbone_width
+        self.neck = bottleneck(backbone_width, bottleneck_dim) if bottleneck_dim else nn.Identity()
+        self.classifier = Linear(self.num_features, num_classes)
+        if frozen:
+            backbone.requires_grad_(False).eval()
+        self.per_domain = per_domain
+        self.norm_paths = [
+            path
+            for path, module in self.named_modules()
+            if isinstance(module, _BatchNorm) and module.track_running_stats
+            if not (frozen and path.startswith("backbone"))
+        ]
+        self.source_statistics = nn.Module()
+        for path in self.norm_paths if per_domain else ():
+            for name in _RUNNING:
+                self.source_statistics.register_buffer(_key(path, name), self.get_buffer(f"{path}.{name}").clone())
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.frozen:
+            self.backbone.eval()
+        return self
+
+    def norms(self) -> list[nn.Module]:
+        return [self.get_submodule(path) for path in self.norm_paths]
+
+    @contextmanager
+    def statistics_of(self, domain: str) -> Iterator[None]:
+        """Within this, BatchNorm reads and updates the statistics of "source", "target" or `DEFORMED`."""
+        if not self.per_domain or domain == "target":
+            yield
+            return
+        slots = [(norm, path, name) for norm, path in zip(self.norms(), self.norm_paths, strict=True) for name in _RUNNING]
+        targets = [getattr(norm, name) for norm, _, name in slots]
+        try:
+            for (norm, path, name), target in zip(slots, targets, strict=True):
+                other = target.clone() if domain == DEFORMED else getattr(self.source_statistics, _key(path, name))
+                norm._buffers[name] = other
+            yield
+        finally:
+            for (norm, _, name), target in zip(slots, targets, strict=True):
+                norm._buffers[name] = target
+
+    def classify(self, backbone_output: Tensor) -> Encoding:
+        if not isinstance(backbone_output, Tensor) or backbone_output.shape[-1] != self.backbone_width:
+            given = tuple(backbone_output.shape) if isinstance(backbone_output, Tensor) else type(backbone_output).__name__
+            raise SettingError(
+                f"The backbone must give (batch, {self.backbone_width}) or (batch, points, {self.backbone_width}), "
+                f"but gave {given}. Check feature_dim."
+            )
+        features = self.neck(backbone_output)
+        return Encoding(features, self.classifier(features))
+
+    def forward(self, inputs: Tensor, domain: str = "target", skip_backbone: bool = False) -> Encoding:
+        with self.statistics_of(domain):
+            return self.classify(inputs if skip_backbone else self.backbone(inputs))
+
+    def trunk(self, points: Tensor, domain: str) -> PointFeatures:
+        """Pooled and per-point features from one pass of a point backbone."""
+        assert isinstance(self.backbone, PointBackbone)
+        with self.statistics_of(domain):
+            return self.backbone.trunk(points)
+
+    def finish(self, features: PointFeatures, domain: str) -> Encoding:
+        """The rest of the pass that `trunk` began."""
+        assert isinstance(self.backbone, PointBackbone)
+        with self.statistics_of(domain):
+            return self.classify(self.backbone.task_features(features))
+
+
+def _key(path: str, name: str) -> str:
+    return f"{path}.{name}".replace(".", ":")
+
+
+class AveragedNetwork(nn.Module):
+    """A teacher: the moving average of a network's weights and statistics, always in evaluation mode."""
+
+    def __init__(self, student: Network, decay: float) -> None:
+        super().__init__()
+        self.network, self.decay = copy.deepcopy(student).requires_grad_(False).eval(), decay
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)
+
+    @torch.no_grad()
+    def update(self, student: Network, step: int) -> None:
+        """Call it after optimiser step number `step`, from 1. Until the decay takes over this is the plain mean."""
+        averages, values = (
+            [tensor for tensor in (*network.parameters(), *network.buffers()) if tensor.is_floating_point()]
+            for network in (self.network, student)
+        )
+        torch._foreach_lerp_(averages, values, max(1 / step, 1 - self.decay))
+
+    @torch.no_grad()
+    def forward(self, inputs: Tensor, domain: str, skip_backbone: bool = False) -> Encoding:
+        return self.network(inputs, domain, skip_backbone)

@@ -1,0 +1,106 @@
+"""DGCNN and PointNet."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from uda_lightning.errors import DataError, require
+from uda_lightning.networks.factored import EdgeConv, PooledLinear
+from uda_lightning.networks.heads import Linear, PointFeatures, PointHead, RowNorm
+
+
+class PointBackbone(nn.Module):
+    """Maps clouds `(B, N, 3)` to `(B, num_features)` or, with `per_point`, to `(B, N, num_features)`.
+
+    A subclass implements `describe_points`, and can then be used by the methods that deform geometry.
+    """
+
+    def __init__(
+        self,
+        point_width: int,
+        pooled_width: int,
+        per_point: bool = False,
+        head_widths: Sequence[int] = (256, 256, 128),
+        dropout: float = 0.5,
+    ) -> None:
+        super().__init__()
+        self.point_width, self.pooled_width = point_width, pooled_width
+        self.head_widths, self.dropout = tuple(head_widths), dropout
+        self.head = self.new_head() if per_point else None
+        self.num_features = head_widths[-1] if per_point else pooled_width
+
+    def new_head(self, outputs: int | None = None) -> PointHead:
+        """A per-point head of this backbone's size."""
+        return PointHead(self.point_width, self.pooled_width, self.head_widths, outputs, self.dropout)
+
+    def describe_points(self, points: Tensor) -> PointFeatures:
+        raise NotImplementedError
+
+    def trunk(self, points: Tensor) -> PointFeatures:
+        if points.ndim != 3 or points.shape[-1] != 3:
+            raise DataError(f"{type(self).__name__} takes clouds of shape (batch, points, 3), not {tuple(points.shape)}.")
+        return self.describe_points(points)
+
+    def task_features(self, features: PointFeatures) -> Tensor:
+        return features.pooled if self.head is None else self.head(features)
+
+    def forward(self, points: Tensor) -> Tensor:
+        return self.task_features(self.trunk(points))
+
+
+class DGCNN(PointBackbone):
+    """Dynamic graph CNN (Wang et al., 2019) in an exact factored form. The defaults are the PTSFA paper's.
+
+    Args:
+        widths: The EdgeConv layers. Each rebuilds the graph in its input's space.
+        pooled_width: The width of the layer whose maximum over points describes the cloud.
+        k: Neighbours a point, itself included.
+        per_point: Give features for every point, for segmentation.
+        head_widths: The layers of the per-point head.
+        dropout: Dropout in that head.
+    """
+
+    def __init__(
+        self,
+        widths: Sequence[int] = (64, 64, 128, 256),
+        pooled_width: int = 1024,
+        k: int = 20,
+        per_point: bool = False,
+        head_widths: Sequence[int] = (256, 256, 128),
+        dropout: float = 0.5,
+    ) -> None:
+        require(k >= 1 and len(widths) >= 1, "DGCNN needs k of at least 1, and at least one width.")
+        super().__init__(sum(widths), pooled_width, per_point, head_widths, dropout)
+        self.layers = nn.ModuleList(EdgeConv(before, after, k) for before, after in pairwise((3, *widths)))
+        self.pool = PooledLinear(sum(widths), pooled_width)
+
+    def describe_points(self, points: Tensor) -> PointFeatures:
+        levels = [points]
+        for layer in self.layers:
+            levels.append(layer(levels[-1]))
+        per_point = torch.cat(levels[1:], dim=-1)
+        return PointFeatures(per_point, self.pool(per_point))
+
+
+class PointNet(PointBackbone):
+    """PointNet (Qi et al., 2017) without its learned input and feature transforms. Arguments are as for `DGCNN`."""
+
+    def __init__(
+        self,
+        widths: Sequence[int] = (64, 64, 64, 128),
+        pooled_width: int = 1024,
+        per_point: bool = False,
+        head_widths: Sequence[int] = (256, 256, 128),
+        dropout: float = 0.5,
+    ) -> None:
+        super().__init__(widths[-1], pooled_width, per_point, head_widths, dropout)
+        self.layers = nn.Sequential()
+        for before, after in pairwise((3, *widths)):
+            self.layers.extend([Linear(before, after, bias=False), RowNorm(after), nn.ReLU()])
+        self.pool = PooledLinear(widths[-1], pooled_width, slope=0.0)
+
+    def describe_points(self, points: Tensor) -> PointFeatures:
+        per_point = self.layers(points)
+        return PointFeatures(per_point, self.pool(per_point))

@@ -1,0 +1,74 @@
+"""Measurements of clouds `(B, N, 3)`, batched and without gradient."""
+
+import torch
+from torch import Tensor
+
+from uda_lightning.ops.dispatch import full_precision
+from uda_lightning.ops.neighbours import gather_points, nearest_neighbours
+
+_BLOCK = 1 << 22  # distances held at a time
+
+
+def _blocks(queries: Tensor, points: Tensor) -> tuple[Tensor, ...]:
+    return queries.detach().split(max(1, _BLOCK // (points.shape[0] * points.shape[1])), dim=1)
+
+
+@full_precision
+def squared_distances(queries: Tensor, points: Tensor) -> Tensor:
+    """`(B, Q, C)` and `(B, N, C)` give `(B, Q, N)`."""
+    norms = queries.square().sum(-1)[..., None] + points.square().sum(-1)[:, None]
+    return norms.baddbmm(queries, points.mT, alpha=-2).clamp_min(0)
+
+
+@full_precision
+def nearest_in(queries: Tensor, points: Tensor, mask: Tensor | None = None) -> Tensor:
+    """For each query, the index `(B, Q)` of the nearest point, among the masked ones if there is a mask."""
+    points = points.detach()
+    half_norms = 0.5 * points.square().sum(-1)
+    if mask is not None:
+        half_norms = half_norms.masked_fill(~mask, torch.inf)
+    return torch.cat(
+        [half_norms[:, None].baddbmm(block, points.mT, alpha=-1).min(-1).indices for block in _blocks(queries, points)], 1
+    )
+
+
+@full_precision
+def count_within(points: Tensor, radius: Tensor | float) -> Tensor:
+    """How many other points `(B, N)` lie within the radius of each."""
+    counts = [(squared_distances(block, points) <= radius**2).sum(-1) for block in _blocks(points, points)]
+    return (torch.cat(counts, 1) - 1).clamp_min(0)
+
+
+@full_precision
+def neighbour_offsets(points: Tensor, k: int) -> Tensor:
+    """`x_j - x_i` for each point's k nearest, itself included: `(B, N, k, 3)`."""
+    return gather_points(points, nearest_neighbours(points, k)) - points[:, :, None]
+
+
+@full_precision
+def normals(points: Tensor, k: int = 20) -> Tensor:
+    """Unit normals of either sign: the direction in which each point's k nearest vary least."""
+    offsets = neighbour_offsets(points.detach(), k)
+    centred = offsets - offsets.mean(2, keepdim=True)
+    scatter = centred.mT @ centred
+    scatter = scatter / scatter.diagonal(dim1=-2, dim2=-1).sum(-1).clamp_min(1e-30)[..., None, None]
+    # That direction is the leading eigenvector of the adjugate, found by squaring. `eigh` would wait on the host.
+    scatter = scatter + 1e-5 * torch.eye(3, device=points.device)
+    power = torch.linalg.cross(scatter.roll(-1, -2), scatter.roll(-2, -2))
+    for _ in range(6):
+        power = power / power.abs().amax((-1, -2), keepdim=True)
+        power = (power[..., :, None] * power[..., None, :, :]).sum(-2)
+    longest = power.square().sum(-1).argmax(-1)[..., None, None].expand(-1, -1, 1, 3)
+    return torch.nn.functional.normalize(power.gather(-2, longest)[..., 0, :], dim=-1)
+
+
+@full_precision
+def distance_to_surface(queries: Tensor, points: Tensor) -> Tensor:
+    """`max(0, min_i |q - x_i| - ρ/2)` for each query `(B, Q)`, where ρ is the spacing at the cloud's sparsest points.
+
+    The dead zone hides how densely a domain is sampled.
+    """
+    spacing = (neighbour_offsets(points, 4).square().sum((-1, -2)) / 3).sqrt()
+    widest = spacing.topk(min(20, points.shape[1])).values.mean(1, keepdim=True)
+    distances = (queries - gather_points(points, nearest_in(queries, points))).norm(dim=-1)
+    return (distances - widest / 2).clamp_min(0)
