@@ -1,6 +1,55 @@
 """Unsupervised domain adaptation for point clouds and images, on PyTorch Lightning."""
 
 from uda_lightning.inference import export_onnx, load, predict
-from uda_lightning.methods import CDAN, DAN, DANN, DSAN, IDAL, ISDA, MCC, PTSFA, TSA, AdaBN, AdaptationModule, SourceOnly
+from uda_lightning.methods import (
+    CDAN,
+    DAN,
+    DANN,
+    DSAN,
+    FD,
+    GAST,
+    GLRV,
+    IDAL,
+    ISDA,
+    MCC,
+    MLSP,
+    PTSFA,
+    RS,
+    TSA,
+    AdaBN,
+    AdaptationModule,
+    AdaptSegMap,
+    DefRec,
+    FixBi,
+    ImplicitPCDA,
+    PointDAN,
+    SourceOnly,
+)
 
-__all__ = ["CDAN", "DAN", "DANN", "DSAN", "IDAL", "ISDA", "MCC", "PTSFA", "TSA", "AdaBN", "AdaptationModule", "SourceOnly", "export_onnx", "load", "predict"]
+__all__ = [
+    "CDAN",
+    "DAN",
+    "DANN",
+    "DSAN",
+    "FD",
+    "GAST",
+    "GLRV",
+    "IDAL",
+    "ISDA",
+    "MCC",
+    "MLSP",
+    "PTSFA",
+    "RS",
+    "TSA",
+    "AdaBN",
+    "AdaptSegMap",
+    "AdaptationModule",
+    "DefRec",
+    "FixBi",
+    "ImplicitPCDA",
+    "PointDAN",
+    "SourceOnly",
+    "export_onnx",
+    "load",
+    "predict",
+]

@@ -34,7 +34,13 @@ class Evaluation(L.Callback):
         self._warned = False
 
     def on_validation_batch_end(
-        self, trainer: L.Trainer, pl_module: L.LightningModule, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+        self,
+        trainer: L.Trainer,
+        pl_module: L.LightningModule,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
     ) -> None:
         domain = Domain.SOURCE if isinstance(batch, SourceBatch) else Domain.TARGET
         self._batches[domain].append(Outputs(batch.indices, outputs["logits"], labels=getattr(batch, "labels", None)))

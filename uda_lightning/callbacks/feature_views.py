@@ -46,7 +46,9 @@ class FeatureViews(L.Callback):
     def _add_sample(self, trainer: L.Trainer, title: str) -> None:
         data = paired_data(trainer)
         limit = 16 if getattr(trainer.lightning_module, "per_point", False) else _SHOWN
-        source, target = (infer(trainer, domain, _some(size_of(data.splits(domain).train))[:limit]) for domain in Domain)
+        source, target = (
+            infer(trainer, domain, _some(size_of(data.splits(domain).train))[:limit]) for domain in Domain
+        )
         self._add(title, source, target)
 
     def _add(self, title: str, source: Outputs, target: Outputs, selected: tuple[Tensor, Tensor] | None = None) -> None:

@@ -74,7 +74,9 @@ class IntermediateDomains(L.Callback):
             most_confident(target.confidence.flatten(), target.predictions.flatten(), target_share),
         )
 
-    def build(self, statistics: ClassStatistics, source: Outputs, target: Outputs, schedule: Schedule) -> dict[str, Tensor]:
+    def build(
+        self, statistics: ClassStatistics, source: Outputs, target: Outputs, schedule: Schedule
+    ) -> dict[str, Tensor]:
         """Update the statistics, and return how many of each class were selected from each domain."""
         num_classes = source.logits.shape[-1]
         source_features, source_labels = source.labelled_rows()

@@ -24,7 +24,9 @@ class LossMonitor(L.Callback):
     def on_train_epoch_start(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
         self._sums, self._first_bad, self._steps = {}, {}, 0
 
-    def on_train_batch_end(self, trainer: L.Trainer, pl_module: L.LightningModule, outputs: Any, batch: Any, batch_idx: int) -> None:
+    def on_train_batch_end(
+        self, trainer: L.Trainer, pl_module: L.LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
         names, values = tuple(outputs["terms"]), torch.stack(list(outputs["terms"].values()))
         self._sums[names] = self._sums.get(names, 0) + values
         # One bad step spoils every term of the next, so the first is the one worth naming.
@@ -47,7 +49,11 @@ class LossMonitor(L.Callback):
     def on_train_epoch_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
         self._check(trainer)
         # The epoch's last update shows in no loss yet, and is about to be saved.
-        state = {name: tensor for name, tensor in pl_module.state_dict().items() if isinstance(tensor, Tensor) and tensor.is_floating_point()}
+        state = {
+            name: tensor
+            for name, tensor in pl_module.state_dict().items()
+            if isinstance(tensor, Tensor) and tensor.is_floating_point()
+        }
         finite = torch.stack([tensor.sum(dtype=torch.float32).isfinite() for tensor in state.values()])
         if trainer.strategy.reduce_boolean_decision(not finite.all(), all=False):
             culprit = list(state)[int(finite.int().argmin())]

@@ -52,4 +52,6 @@ class SaveCheckpoints(Checkpoint):
             self._require_score(evaluation.scores)
 
     def _require_score(self, scores: dict[str, float]) -> None:
-        require(self.select_by in scores, f"select_by is {self.select_by}, but validation gives only {some_of(scores, 12)}.")
+        require(
+            self.select_by in scores, f"select_by is {self.select_by}, but validation gives only {some_of(scores, 12)}."
+        )

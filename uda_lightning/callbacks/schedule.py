@@ -51,7 +51,11 @@ def schedule_of(trainer: L.Trainer, batch_index: int = 0) -> Schedule:
     require(lengths, "Schedules depend on the length of the run: set the trainer's max_epochs or max_steps.")
     epochs = min(lengths)
     warmup = getattr(trainer.lightning_module, "warmup_epochs", 0)
-    warmup = max(1, epochs // 10) if warmup is None else warmup
+    warmup = (
+        max(1, int(epochs * getattr(trainer.lightning_module, "warmup_share", 0.1) + 1e-9))
+        if warmup is None
+        else warmup
+    )
     return Schedule(epochs, warmup, added, trainer.current_epoch, batch_index / batches)
 
 
@@ -59,7 +63,9 @@ def refuse_short_run(trainer: L.Trainer, least_epochs: int, reason: str) -> None
     """Stop before training rather than finish a run that never adapted."""
     schedule = schedule_of(trainer)
     require(
-        schedule.epochs >= least_epochs or schedule.phase is Phase.SELF_TRAINING or getattr(trainer, "fast_dev_run", False),
+        schedule.epochs >= least_epochs
+        or schedule.phase is Phase.SELF_TRAINING
+        or getattr(trainer, "fast_dev_run", False),
         f"A run of {schedule.epochs} epoch{'s' * (schedule.epochs != 1)} would end before it adapts: {reason}. "
         f"Set max_epochs to {least_epochs} or more.",
     )
@@ -90,7 +96,9 @@ class LambdaSchedule(L.Callback):
         }
         return self.maximum * shapes[self.shape]
 
-    def on_train_batch_start(self, trainer: L.Trainer, pl_module: L.LightningModule, batch: object, batch_idx: int) -> None:
+    def on_train_batch_start(
+        self, trainer: L.Trainer, pl_module: L.LightningModule, batch: object, batch_idx: int
+    ) -> None:
         pl_module.strength = self.value(schedule_of(trainer, batch_idx))  # type: ignore[assignment]
 
     def on_train_epoch_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:

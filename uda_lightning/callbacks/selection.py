@@ -1,6 +1,7 @@
 """Choosing samples, or points, by confidence. Everything here works on flat tensors at once."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -14,3 +15,10 @@ def most_confident(confidence: Tensor, labels: Tensor, share: float) -> Tensor:
     ranks[order] = torch.arange(len(order)) - (counts.cumsum(0) - counts)[classes[order]]
     quotas = (counts.double() * share - 1e-6).ceil()  # 0.3 x 10 must not round up to 4
     return (ranks < quotas[classes]) & (labels >= 0)
+
+
+def neighbour_votes(queries: Tensor, features: Tensor, votes: Tensor, k: int) -> Tensor:
+    """The mean of `votes` `(n, C)` over the k rows of `features` nearest to each query by cosine."""
+    directions, k = F.normalize(features, dim=1), min(k, len(features))
+    blocks = queries.split(max(1, (1 << 24) // len(features)))
+    return torch.cat([F.embedding_bag((block @ directions.T).topk(k).indices, votes, mode="mean") for block in blocks])

@@ -1,11 +1,9 @@
 """Self-paced self-training, as a second phase after any method."""
 
-import os
 from typing import Any
 
 import lightning as L
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from uda_lightning.callbacks.pools import Pools
@@ -28,6 +26,8 @@ class SelfTraining(L.Callback):
         max_threshold: Where it stops rising.
         balance_classes: Take from every class the share that passes overall, so that easy classes do not take over.
         source_weight: The weight of the source's cross-entropy beside the target's.
+        information_weight: The weight of information maximisation on the target, which assumes balanced classes.
+        scan_like: The probability that a target cloud is degraded, as the model's `scan_like` does, after it was labelled.
         learning_rate_scale: Scales the model's learning rate, whose schedule starts afresh.
     """
 
@@ -40,13 +40,24 @@ class SelfTraining(L.Callback):
         max_threshold: float = 0.95,
         balance_classes: bool = True,
         source_weight: float = 1.0,
-        learning_rate_scale: float = 1.0,
+        information_weight: float = 0.0,
+        scan_like: float = 0.5,
+        learning_rate_scale: float = 0.5,
     ) -> None:
         require(rounds >= 0 and epochs_per_round >= 1, "Self-training needs rounds >= 0 and epochs_per_round >= 1.")
         require(0 <= threshold <= 1, "The self-training threshold is a probability, from 0 to 1.")
         self.rounds, self.epochs_per_round = rounds, epochs_per_round
-        self.threshold, self.threshold_step, self.max_threshold = threshold, threshold_step, max(threshold, max_threshold)
-        self.balance_classes, self.source_weight, self.learning_rate_scale = balance_classes, source_weight, learning_rate_scale
+        self.threshold, self.threshold_step, self.max_threshold = (
+            threshold,
+            threshold_step,
+            max(threshold, max_threshold),
+        )
+        self.balance_classes, self.source_weight, self.learning_rate_scale = (
+            balance_classes,
+            source_weight,
+            learning_rate_scale,
+        )
+        self.information_weight, self.scan_like = information_weight, scan_like
         self.added_epochs = 0
         self.pseudo_labels = torch.zeros(0, dtype=torch.long)
 
@@ -82,7 +93,9 @@ class SelfTraining(L.Callback):
         if (counts > 0).sum() < 2:  # training on one class would only teach the model to predict it
             labels.fill_(IGNORED)
             counts.zero_()
-            module.print(f"Self-training round {round_index + 1}: too few confident labels, so it uses the source alone.")
+            module.print(
+                f"Self-training round {round_index + 1}: too few confident labels, so it uses the source alone."
+            )
         self.pseudo_labels = labels.to(module.device)
         names = class_names_of(module, len(counts))
         values = {f"self_training_target/{name}": count for name, count in zip(names, counts.tolist(), strict=True)}

@@ -32,4 +32,6 @@ def class_names_of(module: L.LightningModule, num_classes: int) -> list[str]:
 def log_values(module: L.LightningModule, values: dict[str, float], prog_bar: bool = False) -> None:
     """Log numbers for the epoch that every process already agrees on."""
     numbers = {name: float(value) for name, value in values.items()}
-    module.log_dict(numbers, prog_bar=prog_bar, on_step=False, on_epoch=True, reduce_fx="max", sync_dist=True, batch_size=1)
+    module.log_dict(
+        numbers, prog_bar=prog_bar, on_step=False, on_epoch=True, reduce_fx="max", sync_dist=True, batch_size=1
+    )

@@ -63,8 +63,14 @@ def jobs_of(suite: dict[str, Any], extra: list[str]) -> list[Job]:
     require(not unknown, f"A suite has no key {some_of(unknown)}. It has {some_of(_SUITE_KEYS, 10)}.")
     require(suite.get("scenarios") and suite.get("methods"), "A suite needs scenarios and methods.")
     seeds = suite.get("seeds", [0])
-    require(isinstance(seeds, list) and all(isinstance(seed, int) for seed in seeds), "seeds must be a list of integers.")
-    scenarios, methods, settings = _axis(suite, "scenarios"), _BASELINE | _axis(suite, "methods"), _axis(suite, "settings")
+    require(
+        isinstance(seeds, list) and all(isinstance(seed, int) for seed in seeds), "seeds must be a list of integers."
+    )
+    scenarios, methods, settings = (
+        _axis(suite, "scenarios"),
+        _BASELINE | _axis(suite, "methods"),
+        _axis(suite, "settings"),
+    )
     return [
         Job(
             scenario,
@@ -72,7 +78,9 @@ def jobs_of(suite: dict[str, Any], extra: list[str]) -> list[Job]:
             setting,
             seed,
             [
-                *shlex.split(f"{suite.get('arguments', '')} {scenarios[scenario]} {methods[method]} {settings[setting]}"),
+                *shlex.split(
+                    f"{suite.get('arguments', '')} {scenarios[scenario]} {methods[method]} {settings[setting]}"
+                ),
                 *("--data.validate_on_test=true", f"--seed_everything={seed}", *extra),
             ],
         )
@@ -84,6 +92,11 @@ def _finished(folder: Path) -> Path | None:
     return max(folder.glob("*/results.json"), default=None)
 
 
+def _fit(arguments: list[str]) -> int:
+    """In a process of its own, so that a run can use DDP, and one that fails does not take the others with it."""
+    return subprocess.run([sys.executable, "-m", "uda_lightning", "fit", *arguments]).returncode
+
+
 def _run(job: Job, folder: Path) -> bool:
     """Finish a job unless it is finished or another process is at it. Returns whether nothing failed."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -93,8 +106,7 @@ def _run(job: Job, folder: Path) -> bool:
                 return True
             print(f"Running {job}", flush=True)
             resume = [f"--ckpt_path={path}" for path in sorted(folder.glob("*/checkpoints/last.ckpt"))[-1:]]
-            command = [sys.executable, "-m", "uda_lightning", "fit", *job.arguments, f"--trainer.default_root_dir={folder}"]
-            return subprocess.run([*command, *resume]).returncode == 0
+            return _fit([*job.arguments, f"--trainer.default_root_dir={folder}", *resume]) == 0
     except Timeout:
         return True
 
@@ -102,9 +114,14 @@ def _run(job: Job, folder: Path) -> bool:
 def _result(job: Job, path: Path, score: str, label_free_score: str) -> Result:
     results = json.loads(path.read_text(encoding="utf-8"))
     require(score in results, f"The run {job} has no {score}: is its target labelled, and the suite's score right?")
-    rows = [{name.removeprefix("val/"): row[name] for name in row} for row in read_metrics(path.with_name("metrics.csv"))]
+    rows = [
+        {name.removeprefix("val/"): row[name] for name in row} for row in read_metrics(path.with_name("metrics.csv"))
+    ]
     history = [row for row in rows if score in row] or [results]
-    require(label_free_score in history[0] and not label_free_score.startswith("target_"), f"{label_free_score} is not a label-free score.")
+    require(
+        label_free_score in history[0] and not label_free_score.startswith("target_"),
+        f"{label_free_score} is not a label-free score.",
+    )
     last = results[score] if results["checkpoint_rule"] == "last epoch" else history[-1][score]
     return Result(
         scenario=job.scenario,

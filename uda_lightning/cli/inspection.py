@@ -30,7 +30,9 @@ def _is_readable(sample: Sample, data: FileDataModule, domain: Domain) -> bool:
 def _print_counts(data: FileDataModule) -> None:
     columns: dict[str, Counter[str]] = {}
     for domain in Domain:
-        for sample in sorted(data.catalog(domain).samples, key=lambda sample: ("train", "val", "test").index(sample.split)):
+        for sample in sorted(
+            data.catalog(domain).samples, key=lambda sample: ("train", "val", "test").index(sample.split)
+        ):
             name = _NO_LABEL if sample.label is None else str(sample.label)
             columns.setdefault(f"{domain} {sample.split}", Counter())[name] += 1
     names = sorted({name for counts in columns.values() for name in counts})
@@ -42,7 +44,9 @@ def _print_counts(data: FileDataModule) -> None:
 
 
 def _print_mismatches(data: FileDataModule) -> None:
-    source, target = ({sample.label for sample in data.catalog(domain).samples if isinstance(sample.label, str)} for domain in Domain)
+    source, target = (
+        {sample.label for sample in data.catalog(domain).samples if isinstance(sample.label, str)} for domain in Domain
+    )
     by_lower_name = {name.lower(): name for name in source}
     for name in sorted(target - source):
         close = difflib.get_close_matches(name.lower(), by_lower_name, n=1)
@@ -60,7 +64,9 @@ def _examples(samples: list[Sample]) -> list[Sample]:
 
 def inspect(arguments: list[str]) -> int:
     """The exit status is 1 if anything would stop a run."""
-    parser = argparse.ArgumentParser("uda-lightning inspect", allow_abbrev=False, epilog="The other arguments are those of fit.")
+    parser = argparse.ArgumentParser(
+        "uda-lightning inspect", allow_abbrev=False, epilog="The other arguments are those of fit."
+    )
     parser.add_argument("--output", type=Path, default=Path("samples.png"), help="the picture to write")
     options, for_fit = parser.parse_known_args(arguments)
     require(options.output.suffix.lower() == ".png", "--output must end in .png.")

@@ -14,7 +14,15 @@ from uda_lightning.data import PairedDataModule
 from uda_lightning.errors import SettingError, require
 from uda_lightning.methods import AdaptationModule
 
-SelectBy = Literal["last", "information", "nuclear_norm", "source_accuracy", "target_accuracy", "target_balanced_accuracy", "target_miou"]
+SelectBy = Literal[
+    "last",
+    "information",
+    "nuclear_norm",
+    "source_accuracy",
+    "target_accuracy",
+    "target_balanced_accuracy",
+    "target_miou",
+]
 
 
 @dataclass

@@ -68,7 +68,10 @@ class RunRecord(L.Callback):
 
     def is_oracle(self, trainer: L.Trainer) -> bool:
         """Whether target labels reached training, stopping or the choice of checkpoint, here or in the run it started from."""
-        watched = [self.settings["select_by"], *(getattr(callback, "monitor", None) for callback in callbacks_of(trainer))]
+        watched = [
+            self.settings["select_by"],
+            *(getattr(callback, "monitor", None) for callback in callbacks_of(trainer)),
+        ]
         by_labels = any(str(score).removeprefix("val/").startswith("target_") for score in watched)
         return self.inherits_oracle or paired_data(trainer).oracle or by_labels
 

@@ -24,7 +24,9 @@ from uda_lightning.writing import write_text
 _DOUBTS_SHOWN = 12
 
 
-def predict_target(trainer: L.Trainer, model: AdaptationModule, data: PairedDataModule, folder: Path) -> list[Prediction]:
+def predict_target(
+    trainer: L.Trainer, model: AdaptationModule, data: PairedDataModule, folder: Path
+) -> list[Prediction]:
     """Write predictions.csv for every target sample, and return its rows."""
     if isinstance(data, FileDataModule):
         samples, dataset = data.target_samples()
@@ -37,12 +39,28 @@ def predict_target(trainer: L.Trainer, model: AdaptationModule, data: PairedData
         for result in predict_each(model.to(trainer.strategy.root_device), samples):
             if isinstance(result, DataError):
                 raise result
-            rows.append(Prediction(result.path, result.index, result.class_name, result.confidence, result.probabilities, result.features))
+            rows.append(
+                Prediction(
+                    result.path,
+                    result.index,
+                    result.class_name,
+                    result.confidence,
+                    result.probabilities,
+                    result.features,
+                )
+            )
             yield result
 
-    if model.per_point and isinstance(data, FileDataModule):  # every original point needs a label, so the files are read again
+    if model.per_point and isinstance(
+        data, FileDataModule
+    ):  # every original point needs a label, so the files are read again
         if trainer.is_global_zero:
-            write_predictions(folder / "predictions.csv", segmented(), model.class_names, input_paths=[sample.path for sample in samples])
+            write_predictions(
+                folder / "predictions.csv",
+                segmented(),
+                model.class_names,
+                input_paths=[sample.path for sample in samples],
+            )
         return rows
 
     batches: Any = trainer.predict(model, dataloaders=data.unlabelled_dataloader(dataset), return_predictions=True)
@@ -50,7 +68,14 @@ def predict_target(trainer: L.Trainer, model: AdaptationModule, data: PairedData
     if outputs is not None and trainer.is_global_zero:
         probabilities = outputs.probabilities.reshape(len(outputs.indices), -1, model.num_classes).mean(1).numpy()
         rows = [
-            Prediction(samples[index].path, samples[index].row, model.class_names[row.argmax()], float(row.max()), row, np.empty(0, np.float32))
+            Prediction(
+                samples[index].path,
+                samples[index].row,
+                model.class_names[row.argmax()],
+                float(row.max()),
+                row,
+                np.empty(0, np.float32),
+            )
             for index, row in zip(outputs.indices.tolist(), probabilities, strict=True)
         ]
         write_predictions(folder / "predictions.csv", rows, model.class_names)
@@ -76,10 +101,15 @@ def write_report(
     doubts = []
     for prediction in sorted(predictions, key=lambda row: row.confidence)[:_DOUBTS_SHOWN]:
         sample = Sample(prediction.path or Path(), prediction.index)
-        picture = figures.thumbnail(data.read_sample(Domain.TARGET, sample)) if isinstance(data, FileDataModule) else None
+        picture = (
+            figures.thumbnail(data.read_sample(Domain.TARGET, sample)) if isinstance(data, FileDataModule) else None
+        )
         doubts.append(Doubt(str(sample), prediction.class_name or "", prediction.confidence, picture))
     predicted = target.predictions.flatten().bincount(minlength=model.num_classes).tolist()
-    write_text(folder / "report.html", report_page(folder.name, results, drawn, model.class_names, predicted, confusion, doubts))
+    write_text(
+        folder / "report.html",
+        report_page(folder.name, results, drawn, model.class_names, predicted, confusion, doubts),
+    )
     return drawn
 
 

@@ -25,7 +25,13 @@ _FOR_TESTING = ("precision", "enable_progress_bar")
 _FOR_RESUMING = (
     *_FOR_TESTING,
     *("max_epochs", "max_steps", "accumulate_grad_batches", "gradient_clip_val", "gradient_clip_algorithm"),
-    *("check_val_every_n_epoch", "val_check_interval", "limit_train_batches", "limit_val_batches", "limit_test_batches"),
+    *(
+        "check_val_every_n_epoch",
+        "val_check_interval",
+        "limit_train_batches",
+        "limit_val_batches",
+        "limit_test_batches",
+    ),
     *("num_sanity_val_steps", "log_every_n_steps", "deterministic", "benchmark"),
     *("accelerator", "strategy", "devices", "num_nodes", "sync_batchnorm", "use_distributed_sampler"),
 )
@@ -63,7 +69,9 @@ def _model_settings(header: dict[str, Any], names_model: bool) -> dict[str, Any]
     backbone, options = arguments.get("backbone", "dgcnn"), arguments.get("backbone_options")
     others = {name: value for name, value in arguments.items() if name not in ("backbone", "backbone_options")}
     is_name = isinstance(backbone, str) and re.fullmatch(r"[\w.-]+", backbone) and not Path(backbone).is_file()
-    if not (is_name and _is_plain(others) and (options is None or isinstance(options, dict) and _is_plain(options, True))):
+    if not (
+        is_name and _is_plain(others) and (options is None or (isinstance(options, dict) and _is_plain(options, True)))
+    ):
         return None
     method = built_in_method(header["method"])
     if method is None and not names_model:
@@ -76,7 +84,9 @@ def stored_arguments(checkpoint: dict[str, Any], path: str, given: list[str], re
     header = checkpoint[KEY]
     stored = header.get("settings") or {}
     try:
-        settings, left_out = _safe_settings(stored, resuming, continues_tracking=(Path(path).parent.parent / "wandb").is_dir())
+        settings, left_out = _safe_settings(
+            stored, resuming, continues_tracking=(Path(path).parent.parent / "wandb").is_dir()
+        )
     except (AttributeError, TypeError) as error:
         raise CheckpointError(f"{path} is damaged: its settings cannot be read.") from error
 
@@ -117,9 +127,19 @@ def _safe_settings(
     if resuming:
         left_out += [f"trainer.{name}" for name in _OBJECTS if trainer.get(name) not in (None, True, False, [])]
         # A bare checkpoint from someone else must not switch on uploads.
-        for name in ("seed_everything", "select_by", "report", "self_training", *(["wandb"] if continues_tracking else [])):
+        for name in (
+            "seed_everything",
+            "select_by",
+            "report",
+            "self_training",
+            *(["wandb"] if continues_tracking else []),
+        ):
             is_group = name in ("self_training", "wandb")
-            if name in stored and isinstance(stored[name], dict) == is_group and _is_plain(stored[name], name == "wandb"):
+            if (
+                name in stored
+                and isinstance(stored[name], dict) == is_group
+                and _is_plain(stored[name], name == "wandb")
+            ):
                 settings[name] = stored[name]
     return settings, left_out
 

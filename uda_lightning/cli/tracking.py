@@ -66,4 +66,7 @@ class Tracking:
         if wandb.run is not None:
             wandb.finish(exit_code=int(failed))
             if self.is_offline:
-                print(f"W&B ran offline. To upload: wandb login && wandb sync {self.folder}/wandb/offline-run-*", file=sys.stderr)
+                print(
+                    f"W&B ran offline. To upload: wandb login && wandb sync {self.folder}/wandb/offline-run-*",
+                    file=sys.stderr,
+                )

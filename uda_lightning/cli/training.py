@@ -46,7 +46,9 @@ def _build(cli: AdaptationCLI, checkpoint: dict[str, Any] | None) -> None:
     data = cli.config.data.init_args
     if checkpoint is not None and "class_names" in data:
         names = checkpoint[KEY]["class_names"]
-        require(data.class_names in (None, names), f"The checkpoint's classes are {names}, so class_names cannot differ.")
+        require(
+            data.class_names in (None, names), f"The checkpoint's classes are {names}, so class_names cannot differ."
+        )
         data.class_names = names
     with nullcontext() if checkpoint is None else without_pretrained_weights():
         cli.build()
@@ -71,11 +73,19 @@ def self_train(arguments: list[str]) -> int:
     if path is None:
         require({"-h", "--help"} & set(arguments), "Give the finished run's checkpoint as --ckpt_path.")
         return fit(arguments)
-    defaults = ["--trainer.max_epochs=0", "--trainer.max_steps=-1", "--self_training.rounds=10", "--wandb.enabled=false"]
+    defaults = [
+        "--trainer.max_epochs=0",
+        "--trainer.max_steps=-1",
+        "--self_training.rounds=10",
+        "--wandb.enabled=false",
+    ]
     stored = stored_arguments(read_checkpoint(path), path, [*defaults, *arguments], resuming=True)
     # The run's own config.yaml may be among the arguments, so its length of training is overridden again.
     cli = AdaptationCLI("self-train", [*stored, "--trainer.max_epochs=0", f"--start_from={path}"])
-    require(_flag(arguments, "trainer.max_epochs") is None, "Set the length with --self_training.rounds and .epochs_per_round.")
+    require(
+        _flag(arguments, "trainer.max_epochs") is None,
+        "Set the length with --self_training.rounds and .epochs_per_round.",
+    )
     require(cli.config.self_training.rounds > 0, "Set --self_training.rounds to 1 or more.")
     return _run(cli)
 
@@ -83,7 +93,10 @@ def self_train(arguments: list[str]) -> int:
 def _run(cli: AdaptationCLI, resumed: Path | None = None, checkpoint: dict[str, Any] | None = None) -> int:
     keep_freed_memory()
     settings, config = cli.settings(), cli.config
-    require(config.trainer.enable_checkpointing is not False, "A run always saves checkpoints: leave enable_checkpointing on.")
+    require(
+        config.trainer.enable_checkpointing is not False,
+        "A run always saves checkpoints: leave enable_checkpointing on.",
+    )
     require(config.trainer.max_epochs != 0 or config.self_training.rounds, "max_epochs must be at least 1.")
     if checkpoint is None and config.start_from is not None:
         checkpoint = read_checkpoint(config.start_from)
@@ -99,7 +112,10 @@ def _run(cli: AdaptationCLI, resumed: Path | None = None, checkpoint: dict[str, 
     metrics = MetricsFile(folder, checkpoint["epoch"] if checkpoint is not None and resumed else -1)
     tracking = Tracking(cli.config_init.wandb, folder, run_id) if config.wandb.enabled else None
     select_by = None if config.select_by == "last" else config.select_by
-    require(not (select_by and resumed) or folder.exists(), "A run with select_by resumes only from last.ckpt in its own folder.")
+    require(
+        not (select_by and resumed) or folder.exists(),
+        "A run with select_by resumes only from last.ckpt in its own folder.",
+    )
     views = FeatureViews()
 
     own = cli.config_init.trainer
@@ -108,12 +124,17 @@ def _run(cli: AdaptationCLI, resumed: Path | None = None, checkpoint: dict[str, 
     trainer = cli.instantiate_trainer(
         default_root_dir=str(folder),
         logger=[metrics, *([tracking.logger] if tracking else []), *_as_list(own.logger)],
-        plugins=plugins if any(isinstance(plugin, CheckpointIO) for plugin in plugins) else [*plugins, AtomicCheckpointIO()],
+        plugins=plugins
+        if any(isinstance(plugin, CheckpointIO) for plugin in plugins)
+        else [*plugins, AtomicCheckpointIO()],
         callbacks=[*_as_list(own.callbacks), *callbacks, *([views] if config.report else [])],
     )
     if resumed is not None and checkpoint is not None and config.trainer.max_epochs not in (None, -1):
         last_epoch = config.trainer.max_epochs + config.self_training.rounds * config.self_training.epochs_per_round
-        require(checkpoint["epoch"] < last_epoch, f"The checkpoint has already trained for {checkpoint['epoch'] + 1} epochs.")
+        require(
+            checkpoint["epoch"] < last_epoch,
+            f"The checkpoint has already trained for {checkpoint['epoch'] + 1} epochs.",
+        )
     del checkpoint
     failed = True
     try:
@@ -129,7 +150,12 @@ def _run(cli: AdaptationCLI, resumed: Path | None = None, checkpoint: dict[str, 
 
 
 def _finish(
-    trainer: L.Trainer, cli: AdaptationCLI, record: RunRecord, metrics: MetricsFile, views: FeatureViews, tracking: Tracking | None
+    trainer: L.Trainer,
+    cli: AdaptationCLI,
+    record: RunRecord,
+    metrics: MetricsFile,
+    views: FeatureViews,
+    tracking: Tracking | None,
 ) -> None:
     model, data, folder, seconds = cli.model, cli.datamodule, record.folder, record.seconds
     record.write_config(trainer)
@@ -146,7 +172,11 @@ def _finish(
     predictions = predict_target(trainer, model, data, folder)
     if not trainer.is_global_zero:
         return
-    figures = write_report(folder, results, metrics.rows, evaluation, views, model, data, predictions) if cli.config.report else {}
+    figures = (
+        write_report(folder, results, metrics.rows, evaluation, views, model, data, predictions)
+        if cli.config.report
+        else {}
+    )
     if tracking is not None:
         tracking.finish(results, figures, chosen)
     write_results(folder, results)  # last, because it marks the run as finished
@@ -172,12 +202,18 @@ def test(arguments: list[str]) -> int:
     checkpoint = read_checkpoint(path)
     cli = AdaptationCLI("test", stored_arguments(checkpoint, path, arguments, resuming=False))
     refuse_changes(checkpoint, cli.settings(), (), "A test uses the model as it was trained.")
-    training_only = [flag for flag in arguments if flag.startswith(("--self_training", "--wandb", "--select_by", "--start_from", "--report"))]
+    training_only = [
+        flag
+        for flag in arguments
+        if flag.startswith(("--self_training", "--wandb", "--select_by", "--start_from", "--report"))
+    ]
     require(not training_only, f"These have no meaning in a test: {' '.join(training_only)}")
     _build(cli, checkpoint)
     cli.model.on_load_checkpoint(checkpoint)
     cli.model.load_state_dict(checkpoint["state_dict"])
-    trainer = cli.instantiate_trainer(logger=_as_list(cli.config_init.trainer.logger) or False, enable_checkpointing=False, callbacks=[])
+    trainer = cli.instantiate_trainer(
+        logger=_as_list(cli.config_init.trainer.logger) or False, enable_checkpointing=False, callbacks=[]
+    )
     trainer.test(cli.model, datamodule=cli.datamodule, verbose=False)
     if trainer.is_global_zero:
         oracle = bool(checkpoint[KEY].get("oracle"))

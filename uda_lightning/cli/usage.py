@@ -24,7 +24,9 @@ def _parser(command: str, description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"uda-lightning {command}", description=description, allow_abbrev=False)
     parser.add_argument("--ckpt_path", type=Path, required=True)
     parser.add_argument("--model", metavar="CLASS", help="the method's class, if it is your own: my_package.Method")
-    parser.add_argument("--model.backbone", dest="backbone", metavar="CLASS", help="your own backbone, built with no arguments")
+    parser.add_argument(
+        "--model.backbone", dest="backbone", metavar="CLASS", help="your own backbone, built with no arguments"
+    )
     if command != "export":
         parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     return parser
@@ -67,7 +69,10 @@ def predict(arguments: list[str]) -> int:
     errors = [item for item in found if isinstance(item, DataError)]
     samples = [item for item in found if not isinstance(item, DataError)]
     is_one_cloud = model.per_point and output.suffix.lower() == ".ply"
-    require(is_one_cloud or output.suffix.lower() == ".csv", "--output must end in .csv, or in .ply for one segmented cloud.")
+    require(
+        is_one_cloud or output.suffix.lower() == ".csv",
+        "--output must end in .csv, or in .ply for one segmented cloud.",
+    )
     _refuse_overwriting(output, options.input, [sample.path for sample in samples], model.per_point)
     samples = [sample for sample in samples if sample.path.resolve() != output.resolve()]
     if not samples and errors:
@@ -84,12 +89,16 @@ def predict(arguments: list[str]) -> int:
 
     if is_one_cloud:
         require(len(samples) == 1, f"A .ply output holds one cloud, but there are {len(samples)}: give a .csv output.")
-        require(not options.probabilities and not options.features, "--probabilities and --features need a .csv output.")
+        require(
+            not options.probabilities and not options.features, "--probabilities and --features need a .csv output."
+        )
         (prediction,), count = predictions(), 1
         write_labelled_cloud(output, prediction, model.class_names)
     else:
         paths = [sample.path for sample in samples]
-        count = write_predictions(output, predictions(), model.class_names, options.probabilities, options.features, paths)
+        count = write_predictions(
+            output, predictions(), model.class_names, options.probabilities, options.features, paths
+        )
     for error in errors:
         print(error, file=sys.stderr)
     clouds = f", and labelled clouds to {output.with_suffix('')}/" if model.per_point and not is_one_cloud else ""
@@ -108,12 +117,19 @@ def _refuse_overwriting(output: Path, locations: list[Path], inputs: list[Path],
 
 
 def test_on_labels(arguments: list[str]) -> int:
-    parser = _parser("test", "Score a checkpoint on target files that you labelled. Nothing is trained or chosen by them.")
+    parser = _parser(
+        "test", "Score a checkpoint on target files that you labelled. Nothing is trained or chosen by them."
+    )
     parser.add_argument("--labels", type=Path, required=True, help="a CSV with the columns path and class")
     parser.add_argument("--input", type=Path, help="the folder that its paths count from; its own by default")
     options = parser.parse_args(arguments)
     score = score_labelled_sample(_load(options), options.labels, options.input)
-    summary = {"target_accuracy": score.accuracy, "interval_95": score.interval, "correct": score.correct, "total": score.total}
+    summary = {
+        "target_accuracy": score.accuracy,
+        "interval_95": score.interval,
+        "correct": score.correct,
+        "total": score.total,
+    }
     print(json.dumps(summary, indent=2))
     return 0
 

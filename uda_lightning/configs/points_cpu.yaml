@@ -6,6 +6,7 @@ model:
       widths: [32, 32, 64, 64]
       pooled_width: 256
       head_widths: [64, 64]
+    learning_rate: 0.003
 data:
   class_path: uda_lightning.data.PointCloudDataModule
   init_args:
@@ -13,4 +14,5 @@ data:
     batch_size: 16
     eval_batch_size: 32
 trainer:
-  max_epochs: 20
+  max_epochs: 12
+  check_val_every_n_epoch: 3

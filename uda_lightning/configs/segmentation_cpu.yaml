@@ -6,15 +6,14 @@ model:
       widths: [32, 32, 64, 64]
       pooled_width: 256
       per_point: true
-      head_widths: [128, 64]
-      dropout: 0.0
-    learning_rate: 0.003
+      head_widths: [128, 128, 128]
 data:
   class_path: uda_lightning.data.PointCloudDataModule
   init_args:
     per_point: true
     num_points: 512
     batch_size: 8
-    steps_per_epoch: 25
+    steps_per_epoch: 15
 trainer:
   max_epochs: 20
+  check_val_every_n_epoch: 2

@@ -61,7 +61,9 @@ class _Attempts(Dataset):
             return DataError(str(error))
 
 
-def attempt_all(function: Callable[[Any], Result], items: Sequence[Any], description: str) -> Iterator[Result | DataError]:
+def attempt_all(
+    function: Callable[[Any], Result], items: Sequence[Any], description: str
+) -> Iterator[Result | DataError]:
     """Apply a function to every item in order, in parallel where that pays, with a progress bar."""
     workers = min(torch.get_num_threads(), 16, len(items) // _SAMPLES_PER_WORKER)
     loader = DataLoader(
@@ -109,7 +111,9 @@ def _writing(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise DataError(f"Cannot write the cache in {folder} ({error}). Set {CACHE_VARIABLE} to another folder.") from error
+        raise DataError(
+            f"Cannot write the cache in {folder} ({error}). Set {CACHE_VARIABLE} to another folder."
+        ) from error
 
 
 def cached_rows(key: str, count: int, dtype: np.dtype, rows: Callable[[], Iterable[NDArray]]) -> CachedRows:

@@ -37,7 +37,9 @@ class Catalog:
     from_lists: bool = False
 
     def __add__(self, other: "Catalog") -> "Catalog":
-        return Catalog(self.samples + other.samples, other.numbering | self.numbering, self.from_lists or other.from_lists)
+        return Catalog(
+            self.samples + other.samples, other.numbering | self.numbering, self.from_lists or other.from_lists
+        )
 
 
 def class_name(folder: str) -> str:
@@ -111,7 +113,9 @@ def scan_folder(
     split_depth = next((depth for depth in (0, 1) if names_at[depth] and names_at[depth] <= _SPLIT_NAMES.keys()), None)
     if split_depth is None and {"train", "test"} <= names_at[0] | names_at[1]:
         strays = next((names - _SPLIT_NAMES.keys() for names in names_at if "test" in names), set())
-        raise DataError(f"{root} has folders beside its train and test folders that are neither: {some_of(sorted(strays))}.")
+        raise DataError(
+            f"{root} has folders beside its train and test folders that are neither: {some_of(sorted(strays))}."
+        )
 
     catalog = Catalog()
     if (folder / CLASS_NAMES_FILE).exists():
@@ -119,7 +123,11 @@ def scan_folder(
         catalog.numbering = dict(enumerate(names))
     for path, level in zip(paths, levels, strict=True):
         folders = list(level)
-        split = _SPLIT_NAMES[folders.pop(split_depth).lower()] if split_depth is not None and len(level) > split_depth else None
+        split = (
+            _SPLIT_NAMES[folders.pop(split_depth).lower()]
+            if split_depth is not None and len(level) > split_depth
+            else None
+        )
         label = class_name(folders[0]) if folders and folders_are_classes else None
         rows = rows_of(path)
         if rows is None:

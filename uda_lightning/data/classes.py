@@ -49,6 +49,8 @@ def label_indices(catalog: Catalog, domain: Domain, names: list[str], numbering:
             advice = "Give class_names in label order to say what the numbers mean"
         if domain is Domain.TARGET:
             advice += ", or set target_labelled to false if these are not classes"
-        raise DataError(f"The {domain} has classes that are not among {some_of(names, 12)}: {some_of(unknown)}. {advice}.")
+        raise DataError(
+            f"The {domain} has classes that are not among {some_of(names, 12)}: {some_of(unknown)}. {advice}."
+        )
     places = {name: place for place, name in enumerate([*names, *unknown])}
     return [None if label is None else places[label] for label in labels]

@@ -84,5 +84,7 @@ def read_list(path: Path, suffixes: Iterable[str], root: Path | None = None, spl
     pairs = {(label, class_name(file.parent.name)) for file, label in entries if label is not None}
     one_to_one = len(pairs) == len({label for label, _ in pairs}) == len({name for _, name in pairs})
     numbering = dict(sorted(pairs)) if one_to_one else {}
-    samples = [Sample(file, None, None if label is None else numbering.get(label, label), split) for file, label in entries]
+    samples = [
+        Sample(file, None, None if label is None else numbering.get(label, label), split) for file, label in entries
+    ]
     return Catalog(samples, numbering, from_lists=True)

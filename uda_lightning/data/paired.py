@@ -106,8 +106,12 @@ class PairedDataModule(L.LightningDataModule):
     def splits(self, domain: Domain) -> Splits:
         if domain is Domain.SOURCE and self.oracle:
             target = self.splits(Domain.TARGET)
-            require(target.test is not None, "The oracle trains on the target's labels, so the target needs a test split.")
-            require(isinstance(target.train[0], tuple | list), "The oracle needs labels on the target's training split.")
+            require(
+                target.test is not None, "The oracle trains on the target's labels, so the target needs a test split."
+            )
+            require(
+                isinstance(target.train[0], tuple | list), "The oracle needs labels on the target's training split."
+            )
             return replace(target, val=target.test if target.val is None else target.val)
         if domain not in self._splits:
             splits = self.build_splits(domain)

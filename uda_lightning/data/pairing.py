@@ -114,7 +114,9 @@ class PairSampler(DistributedSampler):
     def _stretch(self, stream: int, start: int, length: int) -> np.ndarray:
         size = self.sizes[stream]
         cycles = range(start // size, (start + length - 1) // size + 1)
-        order = np.concatenate([np.random.default_rng([self.seed, stream, cycle]).permutation(size) for cycle in cycles])
+        order = np.concatenate(
+            [np.random.default_rng([self.seed, stream, cycle]).permutation(size) for cycle in cycles]
+        )
         return order[start % size :][:length]
 
     def __iter__(self) -> Iterator[Draw]:

@@ -56,7 +56,9 @@ def labelled_scores(predictions: Tensor, labels: Tensor, num_classes: int) -> di
     sizes = confusion.sum(1)
     scores = {
         "accuracy": (confusion.trace() / sizes.sum()).item(),
-        "balanced_accuracy": ((confusion.diagonal() / sizes[:num_classes].clamp_min(1)).sum() / (sizes > 0).sum()).item(),
+        "balanced_accuracy": (
+            (confusion.diagonal() / sizes[:num_classes].clamp_min(1)).sum() / (sizes > 0).sum()
+        ).item(),
     }
     if labels.ndim == 2:
         miou = ShapeMeanIoU(num_classes, sync_on_compute=False)

@@ -21,7 +21,9 @@ class Outputs:
         for field in fields(self):
             value = getattr(self, field.name)
             if value is not None:
-                setattr(self, field.name, value.detach().to("cpu", torch.float32 if value.is_floating_point() else None))
+                setattr(
+                    self, field.name, value.detach().to("cpu", torch.float32 if value.is_floating_point() else None)
+                )
 
     @cached_property
     def probabilities(self) -> Tensor:

@@ -25,7 +25,9 @@ class Doubt(NamedTuple):
 
 
 def _image(png: bytes | None, description: str) -> str:
-    return "" if png is None else f'<img alt="{description}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+    return (
+        "" if png is None else f'<img alt="{description}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+    )
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -40,7 +42,9 @@ def _class_table(class_names: Sequence[str], predicted: Sequence[int], confusion
         return _table(["Class", "Predicted"], zip(class_names, predicted, strict=True))
     sizes = confusion.sum(1)
     accuracies = [f"{confusion[row, row] / sizes[row]:.1%}" if sizes[row] else "" for row in range(len(class_names))]
-    return _table(["Class", "Predicted", "True", "Accuracy"], zip(class_names, predicted, sizes, accuracies, strict=False))
+    return _table(
+        ["Class", "Predicted", "True", "Accuracy"], zip(class_names, predicted, sizes, accuracies, strict=False)
+    )
 
 
 def report_page(
@@ -53,11 +57,21 @@ def report_page(
     doubts: Sequence[Doubt],
 ) -> str:
     """Every name from a user's files is escaped."""
-    scores = [score for score in ("accuracy", "balanced_accuracy", "miou") if f"source_{score}" in results or f"target_{score}" in results]
+    scores = [
+        score
+        for score in ("accuracy", "balanced_accuracy", "miou")
+        if f"source_{score}" in results or f"target_{score}" in results
+    ]
     summary = _table(
         ["", *(score.replace("_", " ").capitalize().replace("Miou", "mIoU") for score in scores)],
         (
-            [domain.capitalize(), *(f"{results[f'{domain}_{score}']:.1%}" if f"{domain}_{score}" in results else "no labels" for score in scores)]
+            [
+                domain.capitalize(),
+                *(
+                    f"{results[f'{domain}_{score}']:.1%}" if f"{domain}_{score}" in results else "no labels"
+                    for score in scores
+                ),
+            ]
             for domain in ("source", "target")
         ),
     )

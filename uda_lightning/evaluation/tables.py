@@ -11,8 +11,16 @@ from uda_lightning.writing import write_csv, write_text
 
 MEAN = "mean"
 Figures = Mapping[str, Mapping[str, float]]  # percentages by method, then by scenario or MEAN
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$", "→": r"$\to$"}
-_LATEX |= {"<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "*": "{*}"} | {special: f"\\{special}" for special in "&%$#_{}"}
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "±": r"$\pm$",
+    "→": r"$\to$",
+}
+_LATEX |= {"<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "*": "{*}"} | {
+    special: f"\\{special}" for special in "&%$#_{}"
+}
 
 
 class Result(NamedTuple):
@@ -43,14 +51,23 @@ def _rows(results: Sequence[Result], scenarios: list[str], published: Figures) -
     for scenario in [*scenarios, MEAN] if len(scenarios) > 1 else scenarios:
         for method in methods:
             own = [result for result in results if result.method == method]
-            groups = [[run for run in own if run.scenario == name] for name in (scenarios if scenario == MEAN else [scenario])]
+            groups = [
+                [run for run in own if run.scenario == name] for name in (scenarios if scenario == MEAN else [scenario])
+            ]
             # A mean needs every scenario, so it takes as many seeds as they all have.
             seeds = list(zip(*groups, strict=False))
             figure = published.get(method, {}).get(scenario)
             if seeds or figure is not None:
-                columns = [[100 * statistics.fmean(getattr(run, name) for run in runs) for runs in seeds] for name in ("last", "label_free", "best")]
+                columns = [
+                    [100 * statistics.fmean(getattr(run, name) for run in runs) for runs in seeds]
+                    for name in ("last", "label_free", "best")
+                ]
                 minutes = statistics.fmean(run.seconds / 60 for runs in seeds for run in runs) if seeds else None
-                marked = f"{method} (oracle)" if any(run.oracle for run in own) and "oracle" not in method.lower() else method
+                marked = (
+                    f"{method} (oracle)"
+                    if any(run.oracle for run in own) and "oracle" not in method.lower()
+                    else method
+                )
                 yield _Row(scenario, marked, len(seeds), [_summary(column) for column in columns], minutes, figure)
 
 
@@ -63,18 +80,32 @@ def write_tables(
 ) -> str:
     """Write table.md, table.csv and table.tex, and return the Markdown."""
     rows = list(_rows(results, scenarios, published))
-    columns = [f"{name}_{part}" for name in ("last_epoch", "label_free", "best_epoch_oracle") for part in ("mean", "deviation")]
+    columns = [
+        f"{name}_{part}" for name in ("last_epoch", "label_free", "best_epoch_oracle") for part in ("mean", "deviation")
+    ]
     write_csv(
         folder / "table.csv",
         ["scenario", "method", "seeds", *columns, "minutes", "published"],
         (
             [row.scenario, row.method, row.seeds]
-            + [None if value is None else round(value, 2) for value in (*sum(row.scores, ()), row.minutes, row.published)]
+            + [
+                None if value is None else round(value, 2)
+                for value in (*sum(row.scores, ()), row.minutes, row.published)
+            ]
             for row in rows
         ),
     )
     width = 8 if published else 7
-    header = ["Scenario", "Method", "Seeds", "Last epoch", "Label-free choice", "Best epoch (oracle)", "Minutes", "Published"][:width]
+    header = [
+        "Scenario",
+        "Method",
+        "Seeds",
+        "Last epoch",
+        "Label-free choice",
+        "Best epoch (oracle)",
+        "Minutes",
+        "Published",
+    ][:width]
     cells = [
         [
             row.scenario,
@@ -89,12 +120,26 @@ def write_tables(
     caption = f"{score} in percent, mean ± standard deviation over seeds. The label-free choice is the epoch with the highest {label_free_score}."
     caption += " Published figures are quoted from their papers, not measured here." if published else ""
 
-    lines = [[re.sub(r"([\\|*_`\[])", r"\\\1", html.escape(cell, quote=False)) for cell in line] for line in (header, *cells)]
+    lines = [
+        [re.sub(r"([\\|*_`\[])", r"\\\1", html.escape(cell, quote=False)) for cell in line] for line in (header, *cells)
+    ]
     lines.insert(1, ["---"] * 2 + ["---:"] * (width - 2))
     markdown = "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{caption}\n"
     write_text(folder / "table.md", markdown)
 
-    latex = [" & ".join("".join(_LATEX.get(letter, letter) for letter in cell) for cell in line) + r" \\" for line in (header, *cells)]
-    tabular = [f"% {caption}", rf"\begin{{tabular}}{{ll{'r' * (width - 2)}}}", r"\hline", latex[0], r"\hline", *latex[1:], r"\hline", r"\end{tabular}"]
+    latex = [
+        " & ".join("".join(_LATEX.get(letter, letter) for letter in cell) for cell in line) + r" \\"
+        for line in (header, *cells)
+    ]
+    tabular = [
+        f"% {caption}",
+        rf"\begin{{tabular}}{{ll{'r' * (width - 2)}}}",
+        r"\hline",
+        latex[0],
+        r"\hline",
+        *latex[1:],
+        r"\hline",
+        r"\end{tabular}",
+    ]
     write_text(folder / "table.tex", "\n".join(tabular) + "\n")
     return markdown

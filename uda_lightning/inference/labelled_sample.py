@@ -76,7 +76,10 @@ def read_labels(path: Path, class_names: list[str], folders: list[Path]) -> list
 
 def score_labelled_sample(model: AdaptationModule, labels: Path, folder: Path | None = None) -> SampleScore:
     """Paths in the table count from `folder`; by default from the table's own folder, then the current one."""
-    require(not model.per_point, "A table of classes cannot score a segmentation model: give it labelled clouds as the target.")
+    require(
+        not model.per_point,
+        "A table of classes cannot score a segmentation model: give it labelled clouds as the target.",
+    )
     samples = read_labels(labels, model.class_names, [folder] if folder else [labels.parent, Path.cwd()])
     correct = 0
     for sample, result in zip(samples, predict_each(model, samples), strict=True):

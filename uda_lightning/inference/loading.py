@@ -10,7 +10,7 @@ import torch
 
 from uda_lightning.errors import CheckpointError, some_of
 from uda_lightning.methods import METHODS, AdaptationModule
-from uda_lightning.methods.checkpoint_format import KEY, header_of
+from uda_lightning.methods.checkpoint_format import KEY, header_of, method_name
 from uda_lightning.networks.image_backbones import without_pretrained_weights
 
 
@@ -23,7 +23,9 @@ def read_checkpoint(path: str | PathLike[str]) -> dict[str, Any]:
                 raise zipfile.BadZipFile
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
-        raise CheckpointError(f"{path} holds Python objects, which are never loaded, since that could run code.") from error
+        raise CheckpointError(
+            f"{path} holds Python objects, which are never loaded, since that could run code."
+        ) from error
     except Exception as error:
         raise CheckpointError(f"{path} is damaged, cut off or not a checkpoint.") from error
     header_of(checkpoint, path)
@@ -34,9 +36,7 @@ def built_in_method(name: str) -> type[AdaptationModule] | None:
     return next((method for method in METHODS.values() if method.__name__ == name), None)
 
 
-def load(
-    path: str | PathLike[str], cls: type[AdaptationModule] | None = None, **arguments: Any
-) -> AdaptationModule:
+def load(path: str | PathLike[str], cls: type[AdaptationModule] | None = None, **arguments: Any) -> AdaptationModule:
     """The model in a checkpoint, on the CPU and in evaluation mode.
 
     Args:
@@ -47,7 +47,9 @@ def load(
     return restore(read_checkpoint(path), path, cls, **arguments)
 
 
-def restore(checkpoint: dict[str, Any], name: object, cls: type[AdaptationModule] | None = None, **arguments: Any) -> AdaptationModule:
+def restore(
+    checkpoint: dict[str, Any], name: object, cls: type[AdaptationModule] | None = None, **arguments: Any
+) -> AdaptationModule:
     header = checkpoint[KEY]
     method = cls or built_in_method(header["method"])
     if method is None:
@@ -76,15 +78,18 @@ def restore(checkpoint: dict[str, Any], name: object, cls: type[AdaptationModule
 
 
 def start_from(model: AdaptationModule, checkpoint: dict[str, Any], name: object) -> None:
-    """Give a new model, of any method, the checkpoint's network: weights and statistics, but no adaptation state."""
-    prefix, own = "network.", model.network.state_dict()
-    weights = {key.removeprefix(prefix): value for key, value in checkpoint["state_dict"].items() if key.startswith(prefix)}
+    """Give a new model the checkpoint's weights: all of them from the same method, and the network from any other."""
+    state, own, statistics = checkpoint["state_dict"], model.state_dict(), "network.source_statistics."
+    if checkpoint[KEY]["method"] != method_name(type(model)):
+        state = {key: value for key, value in own.items() if not key.startswith("network.")} | {
+            key: value for key, value in state.items() if key.startswith("network.")
+        }
+    state = {key: value for key, value in state.items() if key in own or not key.startswith(statistics)}
     for key in own:  # a network with one set of statistics gives it to both domains
-        if key.startswith("source_statistics.") and key not in weights:
-            weights[key] = weights.get(key.removeprefix("source_statistics.").replace(":", "."))
-    weights = {key: value for key, value in weights.items() if key in own or not key.startswith("source_statistics.")}
+        shared = "network." + key.removeprefix(statistics).replace(":", ".")
+        if key.startswith(statistics) and key not in state and shared in state:
+            state[key] = state[shared]
     try:
-        model.network.load_state_dict(weights)
+        model.load_state_dict(state)
     except RuntimeError as error:
         raise CheckpointError(f"The network in {name} is not this model's: {str(error)[:500]}") from error
-    model.network_replaced()

@@ -83,8 +83,12 @@ def _prepare(item: Sample | tuple[int, NDArray | Image.Image], preparation: Prep
         if isinstance(item, Sample):
             return _Prepared(preparation(read_image(item.path)).numpy())
         with reading(name):
-            if isinstance(item[1], np.ndarray) and (item[1].dtype != np.uint8 or item[1].ndim == 3 and item[1].shape[2] > 4):
-                raise DataError(f"an image must be uint8 of (height, width[, channels]), not {item[1].dtype} of {item[1].shape}")
+            if isinstance(item[1], np.ndarray) and (
+                item[1].dtype != np.uint8 or (item[1].ndim == 3 and item[1].shape[2] > 4)
+            ):
+                raise DataError(
+                    f"an image must be uint8 of (height, width[, channels]), not {item[1].dtype} of {item[1].shape}"
+                )
             image = Image.fromarray(item[1]) if isinstance(item[1], np.ndarray) else item[1]
             return _Prepared(preparation(as_rgb(image)).numpy())
 
@@ -104,7 +108,9 @@ def _prepare(item: Sample | tuple[int, NDArray | Image.Image], preparation: Prep
 
 def find_samples(location: Path, preparation: Preparation) -> Iterator[Sample | DataError]:
     is_points = isinstance(preparation, PointPreparation)
-    paths = list(find_files(location, POINT_SUFFIXES if is_points else IMAGE_SUFFIXES)) if location.is_dir() else [location]
+    paths = (
+        list(find_files(location, POINT_SUFFIXES if is_points else IMAGE_SUFFIXES)) if location.is_dir() else [location]
+    )
     if not paths:
         yield DataError(f"{location} has no {'point clouds' if is_points else 'images'}.")
     for path in paths:
@@ -136,8 +142,10 @@ def predict_each(
 
 
 @torch.no_grad()
-def _predict_one(model: AdaptationModule, prepared: _Prepared, path: Path | None, index: int | None, min_confidence: float) -> Prediction:
-    encoding = model.encode(torch.from_numpy(prepared.inputs)[None].to(model.device, model.classifier.weight.dtype))
+def _predict_one(
+    model: AdaptationModule, prepared: _Prepared, path: Path | None, index: int | None, min_confidence: float
+) -> Prediction:
+    encoding = model.answer(torch.from_numpy(prepared.inputs)[None].to(model.device, model.classifier.weight.dtype))
     probabilities = encoding.logits[0].float().softmax(-1).cpu().numpy()
     features = encoding.features[0].float().cpu().numpy()
     confidence, classes = probabilities.max(-1), probabilities.argmax(-1)
@@ -150,8 +158,15 @@ def _predict_one(model: AdaptationModule, prepared: _Prepared, path: Path | None
     point_confidence = np.append(confidence, np.float32(0))[prepared.nearest]
     commonest = model.class_names[np.bincount(classes).argmax()]
     return Prediction(
-        path, index, commonest, float(confidence.mean()), probabilities.mean(0), features.mean(0),
-        prepared.points, labels, point_confidence,
+        path,
+        index,
+        commonest,
+        float(confidence.mean()),
+        probabilities.mean(0),
+        features.mean(0),
+        prepared.points,
+        labels,
+        point_confidence,
     )
 
 
@@ -168,7 +183,9 @@ def predict(
     model = model if isinstance(model, AdaptationModule) else load(model)
     preparation = preparation_of(model)
     sample_ndim = 2 if isinstance(preparation, PointPreparation) else 3
-    is_single = isinstance(inputs, str | PathLike | Image.Image) or getattr(inputs, "ndim", sample_ndim + 1) <= sample_ndim
+    is_single = (
+        isinstance(inputs, str | PathLike | Image.Image) or getattr(inputs, "ndim", sample_ndim + 1) <= sample_ndim
+    )
     found: list = []
     for place, given in enumerate([inputs] if is_single else inputs):  # type: ignore[arg-type]
         if isinstance(given, str | PathLike):

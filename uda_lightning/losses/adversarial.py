@@ -48,6 +48,8 @@ def multilinear_map(features: Tensor, probabilities: Tensor) -> Tensor:
 
 
 @full_precision
-def randomised_multilinear_map(features: Tensor, probabilities: Tensor, of_features: Tensor, of_classes: Tensor) -> Tensor:
+def randomised_multilinear_map(
+    features: Tensor, probabilities: Tensor, of_features: Tensor, of_classes: Tensor
+) -> Tensor:
     """`(f R_f) ∘ (p R_g) / √m`, whose inner products estimate those of `multilinear_map`."""
     return (features @ of_features) * (probabilities @ of_classes) / of_features.shape[1] ** 0.5

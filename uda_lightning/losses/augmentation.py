@@ -8,7 +8,9 @@ from uda_lightning.ops import full_precision
 
 
 @full_precision
-def augmentation_offsets(weight: Tensor, shift: Tensor, spread: Tensor, spread_classes: Tensor, strength: float) -> Tensor:
+def augmentation_offsets(
+    weight: Tensor, shift: Tensor, spread: Tensor, spread_classes: Tensor, strength: float
+) -> Tensor:
     """The table `T[y, c] = (w_c - w_y)·Δμ_y + (λ/2) (w_c - w_y)ᵀ Σ_y (w_c - w_y)`.
 
     Args:

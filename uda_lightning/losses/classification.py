@@ -32,5 +32,7 @@ def soft_cross_entropy(logits: Tensor, probabilities: Tensor) -> Tensor:
 @full_precision
 def prototype_loss(features: Tensor, prototypes: Tensor, labels: Tensor, temperature: float) -> Tensor:
     """PTSFA's intermediate domain approaching loss, `CE(cos(f, μ_c) / κ, y)`, for `(..., D)` and `(C, D)`."""
-    similarities = F.linear(features, F.normalize(prototypes, dim=-1)) / features.norm(dim=-1, keepdim=True).clamp_min(1e-6)
+    similarities = F.linear(features, F.normalize(prototypes, dim=-1)) / features.norm(dim=-1, keepdim=True).clamp_min(
+        1e-6
+    )
     return cross_entropy(similarities / temperature, labels)

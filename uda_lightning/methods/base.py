@@ -1,7 +1,7 @@
 """The base of every method."""
 
 import inspect
-import os
+import math
 from typing import Any, ClassVar, Literal, get_args
 
 import lightning as L
@@ -17,13 +17,27 @@ from uda_lightning.data import Domain, PairedBatch, PairedDataModule, SourceBatc
 from uda_lightning.errors import DataError, require
 from uda_lightning.methods import checkpoint_format
 from uda_lightning.methods.optimization import Optimization, OptimizerName, RateSchedule
-from uda_lightning.networks import DEFORMED, Encoding, Network, PointBackbone
+from uda_lightning.networks import Encoding, Network, PointBackbone
 from uda_lightning.networks.backbones import build_backbone
+from uda_lightning.networks.state import ClassPrior
+from uda_lightning.ops.deformations import turn
 from uda_lightning.ops.scan_like import scan_like as make_scan_like
 
 Terms = dict[str, Tensor]
 Normalization = Literal["per_domain", "shared", "joint"]
 BackboneOptions = dict[str, bool | int | float | str | list[int] | None]
+
+
+def _is_cloud(inputs: Tensor) -> bool:
+    return inputs.ndim == 3 and inputs.shape[-1] == 3
+
+
+def _degraded(batch: SourceBatch, probability: float) -> SourceBatch:
+    """Per-point labels follow their points."""
+    points, origins = make_scan_like(batch.inputs, probability)
+    return batch._replace(
+        inputs=points, labels=batch.labels.gather(1, origins) if batch.labels.ndim == 2 else batch.labels
+    )
 
 
 class AdaptationModule(L.LightningModule):
@@ -39,6 +53,8 @@ class AdaptationModule(L.LightningModule):
         normalization: `per_domain` passes the domains apart, each with its own running statistics. `shared` passes
             them apart with one set. `joint` passes them as one batch.
         scan_like: The probability that a source cloud is made to look scanned: partly hidden, uneven and noisy.
+        class_balance: From 0 to 1, how far the model is kept from favouring the source's common classes.
+        rotation_votes: Predict a cloud from this many turns about the up axis. Inference takes that much longer.
         optimizer: SGD has Nesterov momentum of 0.9.
         learning_rate: The starting rate.
         backbone_lr_scale: Scales it for the backbone.
@@ -49,7 +65,8 @@ class AdaptationModule(L.LightningModule):
 
     tasks: ClassVar[tuple[str, ...]] = ("classification",)  # and "segmentation"
     extra_views: ClassVar[int] = 0  # further augmentations of each sample, in a training batch's `views`
-    warmup_epochs: int | None = 0  # None is a tenth of the run
+    warmup_epochs: int | None = 0  # None is `warmup_share` of the run
+    warmup_share: ClassVar[float] = 0.1
     strength: float = 0.0  # λ, which a `LambdaSchedule` sets
 
     def __init__(
@@ -62,6 +79,8 @@ class AdaptationModule(L.LightningModule):
         freeze_backbone: bool = False,
         normalization: Normalization = "per_domain",
         scan_like: float = 0.0,
+        class_balance: float = 0.0,
+        rotation_votes: int = 1,
         optimizer: OptimizerName = "adam",
         learning_rate: float = 1e-3,
         backbone_lr_scale: float = 1.0,
@@ -77,16 +96,22 @@ class AdaptationModule(L.LightningModule):
         require(num_classes >= 2, "num_classes must be at least 2.")
         require(normalization in get_args(Normalization), f"normalization must be one of {get_args(Normalization)}.")
         require(0 <= scan_like <= 1, "scan_like is a probability, from 0 to 1.")
+        require(1 <= rotation_votes <= 360, "rotation_votes must be from 1 to 360.")
         self.num_classes, self.freeze_backbone, self.compiles = num_classes, freeze_backbone, compile
-        self.normalization, self.scan_like = normalization, scan_like
+        self.normalization, self.scan_like, self.rotation_votes = normalization, scan_like, rotation_votes
         self.optimization = Optimization(optimizer, learning_rate, backbone_lr_scale, weight_decay, lr_schedule)
 
-        built = self.extend_backbone(build_backbone(backbone, backbone_options or {}) if isinstance(backbone, str) else backbone)
+        built = self.extend_backbone(
+            build_backbone(backbone, backbone_options or {}) if isinstance(backbone, str) else backbone
+        )
         width = feature_dim or getattr(built, "num_features", 0)
         require(width, "The backbone has no num_features: give the width of its output as feature_dim.")
         self.backbone_width = width
-        self.network = Network(built, width, num_classes, bottleneck_dim, normalization == "per_domain", freeze_backbone)
+        self.network = Network(
+            built, width, num_classes, bottleneck_dim, normalization == "per_domain", freeze_backbone
+        )
         self.num_features = self.network.num_features
+        self.source_prior = ClassPrior(num_classes, class_balance)
 
         self.class_names = [str(label) for label in range(num_classes)]
         self.preprocessing: dict[str, Any] | None = None
@@ -108,9 +133,6 @@ class AdaptationModule(L.LightningModule):
         """A chance to wrap the backbone before the classifier is sized for it."""
         return backbone
 
-    def network_replaced(self) -> None:
-        """Called when a run starts from another's weights. A method that copied `network` copies it again here."""
-
     @property
     def backbone(self) -> nn.Module:
         return self.network.backbone
@@ -125,48 +147,58 @@ class AdaptationModule(L.LightningModule):
 
     def encode(self, inputs: Tensor, domain: Domain | str = Domain.TARGET) -> Encoding:
         """Features and logits, normalised with that domain's statistics."""
-        return self.network(inputs, domain, self.is_cached(inputs))
+        features, logits = self.network(inputs, domain, self.is_cached(inputs))
+        return Encoding(features, self.source_prior(logits) if domain == Domain.SOURCE else logits)
 
     def encode_pair(self, batch: PairedBatch) -> tuple[Encoding, Encoding]:
         """The source's and the target's encodings, in one pass or two as `normalization` says."""
         if self.normalization != "joint":
             return self.encode(batch.source.inputs, Domain.SOURCE), self.encode(batch.target.inputs, Domain.TARGET)
         both, split = self.encode(torch.cat([batch.source.inputs, batch.target.inputs])), len(batch.source.inputs)
-        return Encoding(*(part[:split] for part in both)), Encoding(*(part[split:] for part in both))
+        source = Encoding(both.features[:split], self.source_prior(both.logits[:split]))
+        return source, Encoding(both.features[split:], both.logits[split:])
+
+    def answer(self, inputs: Tensor, domain: Domain = Domain.TARGET) -> Encoding:
+        """What is scored and predicted: `encode`, with its logits averaged over the `rotation_votes`."""
+        features, logits = self.encode(inputs, domain)
+        require(self.rotation_votes == 1 or _is_cloud(inputs), "rotation_votes is for point clouds: set it to 1.")
+        for vote in range(1, self.rotation_votes):
+            # Steps of the golden angle never repeat a view of a shape with right angles, as equal steps would.
+            angles = torch.full_like(inputs[:, 0, 0], vote * math.pi * (3 - math.sqrt(5)))
+            logits = logits + self.encode(turn(inputs, angles, axis=2), domain).logits
+        return Encoding(features, logits / self.rotation_votes)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Logits for inputs of the target domain."""
-        return self.network(inputs).logits
+        return self.answer(inputs).logits
 
     # Training.
 
     def degrade(self, batch: SourceBatch) -> SourceBatch:
-        """Apply `scan_like`. Per-point labels follow their points."""
-        if not self.scan_like:
-            return batch
-        require(batch.inputs.ndim == 3 and batch.inputs.shape[-1] == 3, "scan_like is for point clouds: set it to 0.")
-        points, origins = make_scan_like(batch.inputs, self.scan_like)
-        return batch._replace(inputs=points, labels=batch.labels.gather(1, origins) if batch.labels.ndim == 2 else batch.labels)
+        """The source as training sees it."""
+        require(not self.scan_like or _is_cloud(batch.inputs), "scan_like is for point clouds: set it to 0.")
+        return _degraded(batch, self.scan_like) if self.scan_like else batch
 
-    def self_training_losses(self, batch: PairedBatch, pseudo_labels: Tensor, source_weight: float) -> Terms:
-        if os.environ.get("X_NOISY"):
-            self.encode(batch.target.inputs).logits
-            source = self.encode(batch.source.inputs, Domain.SOURCE)
-            degraded = self.degrade(SourceBatch(batch.target.inputs, pseudo_labels, batch.target.indices))
-            target, pseudo_labels = self.encode(degraded.inputs, DEFORMED), degraded.labels
-        else:
-            source, target = self.encode_pair(batch)
+    def self_training_losses(self, batch: PairedBatch, rounds: SelfTraining) -> Terms:
+        target, pseudo_labels = batch.target, rounds.pseudo_labels[batch.target.indices]
+        if rounds.scan_like and _is_cloud(target.inputs):
+            # A model learns little from its own labels on the very inputs that gave them.
+            harder = _degraded(SourceBatch(target.inputs, pseudo_labels, target.indices), rounds.scan_like)
+            target, pseudo_labels = target._replace(inputs=harder.inputs), harder.labels
+        on_source, on_target = self.encode_pair(PairedBatch(batch.source, target))
         return {
-            "source": source_weight * losses.cross_entropy(source.logits, batch.source.labels),
-            "pseudo_label": losses.cross_entropy(target.logits, pseudo_labels),
+            "source": rounds.source_weight * losses.cross_entropy(on_source.logits, batch.source.labels),
+            "pseudo_label": losses.cross_entropy(on_target.logits, pseudo_labels),
+            "information": rounds.information_weight * losses.information_loss(on_target.logits),
         }
 
     def training_step(self, batch: PairedBatch, batch_idx: int) -> dict[str, Any]:
         batch = batch._replace(source=self.degrade(batch.source))
+        self.source_prior.observe(batch.source.labels)
         if self.schedule.phase is Phase.SELF_TRAINING:
             rounds = find_callback(self.trainer, SelfTraining)
             assert rounds is not None
-            terms = self.self_training_losses(batch, rounds.pseudo_labels[batch.target.indices], rounds.source_weight)
+            terms = self.self_training_losses(batch, rounds)
         else:
             terms = self.losses(batch)
         loss = torch.stack([term.float() for term in terms.values()]).sum()
@@ -193,7 +225,9 @@ class AdaptationModule(L.LightningModule):
         labels = batch.source.labels
         self.per_point = labels.ndim == 2
         task = "segmentation" if self.per_point else "classification"
-        require(task in self.tasks, f"{type(self).__name__} does {' and '.join(self.tasks)}, but these data are for {task}.")
+        require(
+            task in self.tasks, f"{type(self).__name__} does {' and '.join(self.tasks)}, but these data are for {task}."
+        )
         if labels.max() >= self.num_classes:
             raise DataError(f"The source has the label {int(labels.max())}, but num_classes is {self.num_classes}.")
 
@@ -203,13 +237,20 @@ class AdaptationModule(L.LightningModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # Layers added to a pretrained model learn at the full rate.
-        backbones = [getattr(part.backbone, "pretrained", part.backbone) for part in self.modules() if isinstance(part, Network)]
+        backbones = [
+            getattr(part.backbone, "pretrained", part.backbone) for part in self.modules() if isinstance(part, Network)
+        ]
         # Lightning cannot clip the gradients of a fused optimiser under mixed precision.
         fused = self.device.type in ("cpu", "cuda") and not (self._trainer and self.trainer.gradient_clip_val)
         return self.optimization.build(self, [part for part in backbones if isinstance(part, nn.Module)], fused)
 
     def configure_callbacks(self) -> list[L.Callback]:
-        defaults = [callbacks.PoolInference(), *self.method_callbacks(), callbacks.Evaluation(), callbacks.LossMonitor()]
+        defaults = [
+            callbacks.PoolInference(),
+            *self.method_callbacks(),
+            callbacks.Evaluation(),
+            callbacks.LossMonitor(),
+        ]
         given = callbacks_of(self.trainer)
         return [default for default in defaults if not any(isinstance(other, type(default)) for other in given)]
 
@@ -222,7 +263,10 @@ class AdaptationModule(L.LightningModule):
         self._batches_hold_features = data.serves_features
         names = data.class_names
         if names is not None:
-            require(len(names) == self.num_classes, f"The data have {len(names)} classes, but num_classes is {self.num_classes}.")
+            require(
+                len(names) == self.num_classes,
+                f"The data have {len(names)} classes, but num_classes is {self.num_classes}.",
+            )
             unnamed = self.class_names == [str(label) for label in range(self.num_classes)]
             require(
                 unnamed or names == self.class_names,
@@ -232,13 +276,17 @@ class AdaptationModule(L.LightningModule):
         if isinstance(self.backbone, PointBackbone) and hasattr(data, "per_point"):
             require(data.per_point == self.per_point, "Set per_point alike in the data and in backbone_options.")
         if stage == "fit":
+            require(
+                self.rotation_votes == 1 or getattr(data, "rotate", True),
+                "A model that never sees turned clouds cannot vote over turns: set rotation_votes to 1.",
+            )
             self.preprocessing = data.preprocessing
             if self.compiles:
                 self.backbone.compile()
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
         domain = Domain.SOURCE if isinstance(batch, SourceBatch) else Domain.TARGET
-        return {"logits": self.encode(batch.inputs, domain).logits}
+        return {"logits": self.answer(batch.inputs, domain).logits}
 
     def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
         return self.validation_step(batch, batch_idx, dataloader_idx)

@@ -5,8 +5,8 @@ from typing import Any
 import lightning as L
 
 from uda_lightning import losses
-from uda_lightning.callbacks import LambdaSchedule, Phase, Pools, schedule_of
-from uda_lightning.data import Domain, PairedBatch
+from uda_lightning.callbacks import LambdaSchedule
+from uda_lightning.data import PairedBatch
 from uda_lightning.methods.base import AdaptationModule, Terms
 from uda_lightning.networks import ConditionalDiscriminator
 
@@ -31,7 +31,9 @@ class CDAN(AdaptationModule):
     ) -> None:
         super().__init__(**kwargs)
         self.domain_weight, self.entropy_conditioning = domain_weight, entropy_conditioning
-        self.adversary = ConditionalDiscriminator(self.num_features, self.num_classes, discriminator_width, largest_exact_map)
+        self.adversary = ConditionalDiscriminator(
+            self.num_features, self.num_classes, discriminator_width, largest_exact_map
+        )
 
     def method_callbacks(self) -> list[L.Callback]:
         return [LambdaSchedule(1.0, "sigmoid", per_epoch=False)]

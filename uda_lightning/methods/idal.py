@@ -53,15 +53,24 @@ class IDAL(AdaptationModule):
     ) -> None:
         self.pyramid, self.pyramid_width = pyramid, pyramid_width  # the base calls `extend_backbone`
         super().__init__(**kwargs)
-        self.domain_weight, self.information_weight, self.confusion_weight = domain_weight, information_weight, confusion_weight
+        self.domain_weight, self.information_weight, self.confusion_weight = (
+            domain_weight,
+            information_weight,
+            confusion_weight,
+        )
         self.mmd_weight, self.class_mmd_weight, self.temperature = mmd_weight, class_mmd_weight, temperature
         self.hard_pseudo_labels, self.entropy_conditioning = hard_pseudo_labels, entropy_conditioning
-        self.adversary = ConditionalDiscriminator(self.num_features, self.num_classes, discriminator_width, largest_exact_map)
+        self.adversary = ConditionalDiscriminator(
+            self.num_features, self.num_classes, discriminator_width, largest_exact_map
+        )
 
     def extend_backbone(self, backbone: nn.Module) -> nn.Module:
         if isinstance(backbone, TimmBackbone) and backbone.scale_widths() and not self.freeze_backbone:
             return backbone if self.pyramid is False else FeaturePyramid(backbone, self.pyramid_width)
-        require(not self.pyramid, "A pyramid needs a timm backbone that is not frozen and has feature maps of several sizes.")
+        require(
+            not self.pyramid,
+            "A pyramid needs a timm backbone that is not frozen and has feature maps of several sizes.",
+        )
         return backbone
 
     def method_callbacks(self) -> list[L.Callback]:
@@ -80,5 +89,7 @@ class IDAL(AdaptationModule):
             "information": self.information_weight * losses.information_loss(target.logits),
             "confusion": self.confusion_weight * losses.class_confusion(target.logits, self.temperature),
             "mmd": self.mmd_weight * losses.mmd(kernel, len(labels)),
-            "class_mmd": self.class_mmd_weight * self.strength * losses.class_conditional_mmd(kernel, labels, memberships),
+            "class_mmd": self.class_mmd_weight
+            * self.strength
+            * losses.class_conditional_mmd(kernel, labels, memberships),
         }

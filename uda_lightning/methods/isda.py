@@ -5,10 +5,9 @@ from typing import Any
 import lightning as L
 
 from uda_lightning import losses
-from uda_lightning.callbacks import LambdaSchedule, Phase, Pools, schedule_of
+from uda_lightning.callbacks import LambdaSchedule, Phase, Pools, TargetStatistics, schedule_of
 from uda_lightning.data import Domain, PairedBatch
 from uda_lightning.methods.base import AdaptationModule, Terms
-from uda_lightning.callbacks import TargetStatistics
 from uda_lightning.networks import ClassStatistics
 
 

@@ -2,11 +2,8 @@
 
 from typing import Any
 
-import lightning as L
-
 from uda_lightning import losses
-from uda_lightning.callbacks import LambdaSchedule, Phase, Pools, schedule_of
-from uda_lightning.data import Domain, PairedBatch
+from uda_lightning.data import PairedBatch
 from uda_lightning.methods.base import AdaptationModule, Terms
 
 

@@ -32,7 +32,8 @@ class PTSFA(AdaptationModule):
         share_step: Move the shares by this much a stage, rather than evenly over the run.
         decrease_source: Take less of the source each stage.
         increase_target: Take more of the target each stage.
-        pseudo_labels: Label the target for L_ida by this step's prediction, or by the stage's pool.
+        pseudo_labels: Label the target for L_ida by the stage's pool, as the paper does, or by each step's own
+            prediction, as its authors' code does. For segmentation, `pool` needs a data set that keeps the points' order.
     """
 
     tasks = ("classification", "segmentation")
@@ -51,7 +52,7 @@ class PTSFA(AdaptationModule):
         share_step: float | None = None,
         decrease_source: bool = True,
         increase_target: bool = True,
-        pseudo_labels: Literal["step", "pool"] = "step",
+        pseudo_labels: Literal["pool", "step"] = "pool",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -87,6 +88,8 @@ class PTSFA(AdaptationModule):
         means = self.intermediate_domain.mean
         return {
             "augmentation": self.augmentation_weight * supervised,
-            "source_approach": self.source_approach_weight * prototype_loss(source.features, means, labels, self.temperature),
-            "target_approach": self.target_approach_weight * prototype_loss(target.features, means, pseudo_labels, self.temperature),
+            "source_approach": self.source_approach_weight
+            * prototype_loss(source.features, means, labels, self.temperature),
+            "target_approach": self.target_approach_weight
+            * prototype_loss(target.features, means, pseudo_labels, self.temperature),
         }

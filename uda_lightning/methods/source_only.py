@@ -30,7 +30,10 @@ class AdaBN(_Supervised):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        require(self.normalization == "per_domain", "AdaBN keeps statistics for each domain: set normalization to per_domain.")
+        require(
+            self.normalization == "per_domain",
+            "AdaBN keeps statistics for each domain: set normalization to per_domain.",
+        )
         require(self.network.norm_paths, "AdaBN adapts BatchNorm layers, and this network has none that train.")
 
     def method_callbacks(self) -> list[L.Callback]:

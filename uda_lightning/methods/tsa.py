@@ -6,7 +6,7 @@ import lightning as L
 
 from uda_lightning import losses
 from uda_lightning.callbacks import LambdaSchedule, Phase, Pools, schedule_of
-from uda_lightning.data import Domain, PairedBatch
+from uda_lightning.data import PairedBatch
 from uda_lightning.methods.base import AdaptationModule, Terms
 from uda_lightning.networks import ClassStatistics
 from uda_lightning.networks.state import class_means

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import nn
 
-from uda_lightning.errors import require, some_of
+from uda_lightning.errors import SettingError, require, some_of
 from uda_lightning.networks.image_backbones import TimmBackbone
 from uda_lightning.networks.point_backbones import DGCNN, PointNet
 
@@ -19,4 +19,7 @@ def build_backbone(name: str, options: Mapping[str, Any]) -> nn.Module:
     known = inspect.signature(build).parameters
     unknown = [option for option in options if option not in known]
     require(not unknown, f"The backbone {name} has no option {some_of(unknown)}. It has {some_of(known, 10)}.")
-    return build(**options)
+    try:
+        return build(**options)
+    except TypeError as error:
+        raise SettingError(f"A value in the backbone_options {dict(options)} has the wrong type.") from error

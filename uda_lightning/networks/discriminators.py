@@ -44,7 +44,9 @@ class ConditionalDiscriminator(nn.Module):
         if not self.is_exact:
             self.register_buffer("of_features", torch.randn(num_features, random_map_width))
             self.register_buffer("of_classes", torch.randn(num_classes, random_map_width))
-        self.discriminator = DomainDiscriminator(num_features * num_classes if self.is_exact else random_map_width, hidden_width)
+        self.discriminator = DomainDiscriminator(
+            num_features * num_classes if self.is_exact else random_map_width, hidden_width
+        )
 
     def _condition(self, encoding: Encoding) -> Tensor:
         probabilities = losses.probabilities_of(encoding.logits)
@@ -52,7 +54,9 @@ class ConditionalDiscriminator(nn.Module):
             return losses.multilinear_map(encoding.features, probabilities)
         return losses.randomised_multilinear_map(encoding.features, probabilities, self.of_features, self.of_classes)
 
-    def forward(self, source: Encoding, target: Encoding, strength: float, entropy_conditioning: bool = False) -> Tensor:
+    def forward(
+        self, source: Encoding, target: Encoding, strength: float, entropy_conditioning: bool = False
+    ) -> Tensor:
         weights = losses.certainty_weights(torch.cat([source.logits, target.logits])) if entropy_conditioning else None
         return self.discriminator(self._condition(source), self._condition(target), strength, weights)
 

@@ -36,7 +36,9 @@ class TimmBackbone(nn.Module):
         image_size: The input's side, where it is not the model's own.
     """
 
-    def __init__(self, name: str, pretrained: bool = True, weights: str | None = None, image_size: int | None = None) -> None:
+    def __init__(
+        self, name: str, pretrained: bool = True, weights: str | None = None, image_size: int | None = None
+    ) -> None:
         import timm
 
         super().__init__()
@@ -78,7 +80,11 @@ class TimmBackbone(nn.Module):
         """The widths of the last few feature maps, if they differ in size. A ViT's and a ConvMixer's do not."""
         levels = list(getattr(self.model, "feature_info", []))[-_PYRAMID_LEVELS:]
         has_scales = len({level["reduction"] for level in levels}) == len(levels) > 1
-        return [level["num_chs"] for level in levels] if has_scales and hasattr(self.model, "forward_intermediates") else []
+        return (
+            [level["num_chs"] for level in levels]
+            if has_scales and hasattr(self.model, "forward_intermediates")
+            else []
+        )
 
     def forward(self, images: Tensor) -> Tensor:
         return self.model(_channels_last(images))

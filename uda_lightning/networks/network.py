@@ -71,7 +71,9 @@ class Network(nn.Module):
         if not self.per_domain or domain == "target":
             yield
             return
-        slots = [(norm, path, name) for norm, path in zip(self.norms(), self.norm_paths, strict=True) for name in _RUNNING]
+        slots = [
+            (norm, path, name) for norm, path in zip(self.norms(), self.norm_paths, strict=True) for name in _RUNNING
+        ]
         targets = [getattr(norm, name) for norm, _, name in slots]
         try:
             for (norm, path, name), target in zip(slots, targets, strict=True):
@@ -84,7 +86,9 @@ class Network(nn.Module):
 
     def classify(self, backbone_output: Tensor) -> Encoding:
         if not isinstance(backbone_output, Tensor) or backbone_output.shape[-1] != self.backbone_width:
-            given = tuple(backbone_output.shape) if isinstance(backbone_output, Tensor) else type(backbone_output).__name__
+            given = (
+                tuple(backbone_output.shape) if isinstance(backbone_output, Tensor) else type(backbone_output).__name__
+            )
             raise SettingError(
                 f"The backbone must give (batch, {self.backbone_width}) or (batch, points, {self.backbone_width}), "
                 f"but gave {given}. Check feature_dim."

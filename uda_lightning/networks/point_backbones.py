@@ -40,7 +40,9 @@ class PointBackbone(nn.Module):
 
     def trunk(self, points: Tensor) -> PointFeatures:
         if points.ndim != 3 or points.shape[-1] != 3:
-            raise DataError(f"{type(self).__name__} takes clouds of shape (batch, points, 3), not {tuple(points.shape)}.")
+            raise DataError(
+                f"{type(self).__name__} takes clouds of shape (batch, points, 3), not {tuple(points.shape)}."
+            )
         return self.describe_points(points)
 
     def task_features(self, features: PointFeatures) -> Tensor:

@@ -37,6 +37,28 @@ class SampleValues(_Resizable):
         return self.values[indices]
 
 
+class ClassPrior(nn.Module):
+    """Logit adjustment (Menon et al., 2021): adds `τ ln π` to the source's logits in training, for class shares π.
+
+    The classifier then need not learn those shares itself, and does not carry them over to the target.
+    """
+
+    counts: Tensor
+
+    def __init__(self, num_classes: int, strength: float) -> None:
+        super().__init__()
+        self.strength = strength
+        self.register_buffer("counts", torch.zeros(num_classes, dtype=torch.long))
+
+    def observe(self, labels: Tensor) -> None:
+        self.counts.scatter_add_(0, labels.flatten().clamp_min(0), (labels.flatten() >= 0).long())
+
+    def forward(self, logits: Tensor) -> Tensor:
+        if not self.strength or not self.training:
+            return logits
+        return logits + self.strength * ((self.counts + 1) / (self.counts.max() + 1)).log()
+
+
 @full_precision
 def class_means(features: Tensor, labels: Tensor, num_classes: int) -> tuple[Tensor, Tensor]:
     """Each class's mean `(C, D)` and count `(C,)`, over rows whose label is not negative. An empty class's mean is 0."""
@@ -86,4 +108,6 @@ class ClassStatistics(_Resizable):
 
     def offsets(self, classifier_weight: Tensor, strength: float, shift_scale: float = 1.0) -> Tensor:
         """The table that `augmentation_loss` takes."""
-        return augmentation_offsets(classifier_weight, shift_scale * self.shift, self.spread, self.spread_classes, strength)
+        return augmentation_offsets(
+            classifier_weight, shift_scale * self.shift, self.spread, self.spread_classes, strength
+        )

@@ -8,79 +8,9 @@ import numpy as np
 from numba import njit, prange
 from numpy.typing import NDArray
 
+from uda_lightning.ops.cpu_top_k import top_k as top_k
+
 _ROWS_PER_TASK = 64
-
-
-@njit(inline="always")
-def _count_above(values: NDArray, count: int, ranks: NDArray) -> None:
-    """For each of the first `count` values, how many of them are greater."""
-    for first in range(count):
-        value = values[first]
-        above = np.int32(0)
-        for second in range(count):
-            above = np.int32(above + np.int32(values[second] > value))
-        ranks[first] = above
-
-
-@njit(parallel=True, cache=True)
-def top_k(products: NDArray, half_norms: NDArray, neighbours: NDArray) -> None:
-    """In each row of `products - half_norms` `(B, R, N)`, the columns of the k largest values, unordered.
-
-    Columns are dealt into lanes. The k-th largest lane maximum is a floor for the k-th largest value, so only
-    k lanes need a second look, and few more than k values pass it.
-    """
-    clouds, rows, columns = products.shape
-    k = neighbours.shape[2]
-    lanes = min(columns, max(32 if columns < 512 else 64, 2 * k))
-    tasks = (rows + _ROWS_PER_TASK - 1) // _ROWS_PER_TASK
-    for task in prange(clouds * tasks):
-        cloud, first_row = task // tasks, task % tasks * _ROWS_PER_TASK
-        norms = half_norms[cloud]
-        peaks = np.empty(lanes, products.dtype)
-        scores = np.empty(columns + 1, products.dtype)
-        places = np.empty(columns + 1, np.int32)
-        open_lanes = np.empty(lanes + 1, np.int32)
-        ranks = np.empty(columns, np.int32)
-        for row in range(first_row, min(rows, first_row + _ROWS_PER_TASK)):
-            line, chosen = products[cloud, row], neighbours[cloud, row]
-            peaks[:] = -np.inf
-            for start in range(0, columns, lanes):
-                for lane in range(min(lanes, columns - start)):
-                    column = np.uint64(start + lane)  # unsigned, so that numba adds no test for negative indices
-                    score = line[column] - norms[column]
-                    peaks[lane] = score if score > peaks[lane] else peaks[lane]
-
-            _count_above(peaks, lanes, ranks)
-            floor, num_open = products.dtype.type(np.inf), 0
-            for lane in range(lanes):
-                open_lanes[np.uint64(num_open)] = lane
-                num_open += ranks[lane] < k
-            for place in range(num_open):
-                floor = min(floor, peaks[np.uint32(open_lanes[place])])
-
-            found = 0
-            for place in range(num_open):
-                for position in range(open_lanes[place], columns, lanes):
-                    score = line[np.uint64(position)] - norms[np.uint64(position)]
-                    scores[np.uint64(found)], places[np.uint64(found)] = score, position
-                    found += score >= floor
-
-            if found < k:  # only with NaN, which the caller's result will show
-                chosen[:] = 0
-                continue
-            # Ties at the k-th value can leave more than k: those strictly above it go first.
-            _count_above(scores, found, ranks)
-            kept = 0
-            for place in range(found):
-                scores[np.uint64(kept)], places[np.uint64(kept)] = scores[place], places[place]
-                kept += ranks[place] < k
-            if kept > k:
-                order = np.argsort(-scores[:kept], kind="mergesort")
-                for slot in range(k):
-                    chosen[slot] = places[order[slot]]
-            else:
-                for slot in range(k):
-                    chosen[slot] = places[slot]
 
 
 @njit(parallel=True, cache=True)

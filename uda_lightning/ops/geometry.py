@@ -28,7 +28,8 @@ def nearest_in(queries: Tensor, points: Tensor, mask: Tensor | None = None) -> T
     if mask is not None:
         half_norms = half_norms.masked_fill(~mask, torch.inf)
     return torch.cat(
-        [half_norms[:, None].baddbmm(block, points.mT, alpha=-1).min(-1).indices for block in _blocks(queries, points)], 1
+        [half_norms[:, None].baddbmm(block, points.mT, alpha=-1).min(-1).indices for block in _blocks(queries, points)],
+        1,
     )
 
 
@@ -72,3 +73,15 @@ def distance_to_surface(queries: Tensor, points: Tensor) -> Tensor:
     widest = spacing.topk(min(20, points.shape[1])).values.mean(1, keepdim=True)
     distances = (queries - gather_points(points, nearest_in(queries, points))).norm(dim=-1)
     return (distances - widest / 2).clamp_min(0)
+
+
+@full_precision
+def spread_points(points: Tensor, count: int) -> Tensor:
+    """Farthest-point sampling on the device, for a few points: indices `(B, count)`."""
+    points = points.detach()
+    latest = (points - points.mean(1, keepdim=True)).square().sum(-1).argmax(1, keepdim=True)
+    chosen, gaps = [latest], torch.full_like(points[..., 0], torch.inf)
+    for _ in range(count - 1):
+        gaps = gaps.minimum((points - gather_points(points, chosen[-1])).square().sum(-1))
+        chosen.append(gaps.argmax(1, keepdim=True))
+    return torch.cat(chosen, dim=1)

@@ -37,7 +37,10 @@ def nearest_neighbours(points: Tensor, k: int) -> Tensor:
         # An exported graph has a free batch size, so its blocks cannot depend on it.
         rows = max(1, _DEVICE_BLOCK // ((8 if _is_exporting() else clouds) * size))
         return torch.cat(
-            [(block @ points.mT - half_norms[:, None]).topk(k, sorted=False).indices for block in points.split(rows, 1)],
+            [
+                (block @ points.mT - half_norms[:, None]).topk(k, sorted=False).indices
+                for block in points.split(rows, 1)
+            ],
             dim=1,
         )
 
@@ -90,7 +93,9 @@ def edge_max(halves: Tensor, neighbours: Tensor, slope: float) -> Tensor:
     if uses_kernels(halves):
         return _EdgeMax.apply(halves, neighbours, slope)
     of_neighbour, of_centre = halves.chunk(2, dim=-1)
-    largest = gather_points(of_neighbour, neighbours).amax(2) if _is_exporting() else _bag(of_neighbour, neighbours, "max")
+    largest = (
+        gather_points(of_neighbour, neighbours).amax(2) if _is_exporting() else _bag(of_neighbour, neighbours, "max")
+    )
     return F.leaky_relu(largest + of_centre, slope)
 
 

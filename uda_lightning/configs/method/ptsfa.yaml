@@ -14,7 +14,9 @@ model:
     share_step: null
     decrease_source: true
     increase_target: true
-    pseudo_labels: step
+    pseudo_labels: pool
     scan_like: 0.0
+    class_balance: 0.0
+    rotation_votes: 1
 self_training:
   rounds: 0

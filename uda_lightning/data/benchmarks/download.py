@@ -77,7 +77,9 @@ def unpack(archive: Path, destination: Path) -> None:
         elif program := shutil.which("bsdtar"):
             subprocess.run([program, "-xf", archive.absolute(), "-C", content], check=True)
         else:
-            raise DataError(f"Python cannot unpack RAR; install bsdtar, or unpack it into {destination.parent} yourself")
+            raise DataError(
+                f"Python cannot unpack RAR; install bsdtar, or unpack it into {destination.parent} yourself"
+            )
         content.replace(destination)
 
 

@@ -60,7 +60,11 @@ class Office31(_ImageBenchmark):
     """Office-31 (Saenko et al., 2010). The whole target is both adapted to and scored."""
 
     def __init__(
-        self, source: Office31Domain = "amazon", target: Office31Domain = "webcam", root: str = "data/office31", **kwargs: Any
+        self,
+        source: Office31Domain = "amazon",
+        target: Office31Domain = "webcam",
+        root: str = "data/office31",
+        **kwargs: Any,
     ) -> None:
         super().__init__(source, target, root, **kwargs)
 
@@ -103,7 +107,11 @@ class DomainNet(_ImageBenchmark):
     """The cleaned DomainNet (Peng et al., 2019). It adapts to the target's train list and scores its test list."""
 
     def __init__(
-        self, source: DomainNetDomain = "clipart", target: DomainNetDomain = "painting", root: str = "data/domainnet", **kwargs: Any
+        self,
+        source: DomainNetDomain = "clipart",
+        target: DomainNetDomain = "painting",
+        root: str = "data/domainnet",
+        **kwargs: Any,
     ) -> None:
         super().__init__(source, target, root, **kwargs)
 

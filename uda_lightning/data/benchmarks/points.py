@@ -69,7 +69,9 @@ class PointDA10(PointCloudDataModule):
             sample._replace(label=_POINTDA_CLASSES[sample.label]) if isinstance(sample.label, int) else sample
             for sample in catalog.samples
         ]
-        return _with_validation(check_counts(name, catalog, dict(zip(("train", "test"), _POINTDA_COUNTS[name], strict=True))))
+        return _with_validation(
+            check_counts(name, catalog, dict(zip(("train", "test"), _POINTDA_COUNTS[name], strict=True)))
+        )
 
     def preparation(self, domain: Domain, sample: Sample) -> PointPreparation:
         # A repair of the data set: unlike the rest of ShapeNet, its plants are stored with z up.

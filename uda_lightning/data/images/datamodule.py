@@ -136,4 +136,6 @@ class ImageDataModule(FileDataModule):
             self.content_keys(domain)
         labelled = any(labels[row] is not None for row in rows)
         augmentation = self.augmentation if training else "none"
-        return Images(samples, rows, labels if labelled else None, self.preparation, augmentation, self._features.get(domain))
+        return Images(
+            samples, rows, labels if labelled else None, self.preparation, augmentation, self._features.get(domain)
+        )

@@ -1,5 +1,6 @@
 """Points in binary arrays: NPY, NPZ, HDF5 and KITTI's .bin. One file may hold a stack of clouds."""
 
+import math
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -64,7 +65,20 @@ def _points_in(arrays: Arrays) -> Any:
     name = next((name for name in _POINT_NAMES if name in arrays), None)
     if name is None and len(arrays) != 1:
         raise DataError(f"none of its arrays ({some_of(arrays)}) is called {some_of(_POINT_NAMES[:3])}")
-    return arrays[name or next(iter(arrays))]
+    points = arrays[name or next(iter(arrays))]
+    check_count(max(points.shape, default=0))
+    return points
+
+
+def _refuse_unwritten(points: Any) -> None:
+    """HDF5 gives zeros for the parts of a data set that were declared but never written."""
+    if hasattr(points, "chunks") and not points.is_virtual and points.size:
+        blocks = math.prod(
+            -(-size // step) for size, step in zip(points.shape, points.chunks or points.shape, strict=True)
+        )
+        written = points.id.get_num_chunks() if points.chunks else int(points.id.get_storage_size() > 0)
+        if written < blocks:
+            raise DataError(f"it declares an array of shape {points.shape} but holds only part of it")
 
 
 def from_array(array: NDArray, wanted: LabelColumn = None) -> Cloud:
@@ -81,13 +95,14 @@ def from_array(array: NDArray, wanted: LabelColumn = None) -> Cloud:
 def stack_contents(path: Path) -> tuple[int | None, NDArray | None]:
     """How many clouds a file stacks (None for a single cloud), and each one's class number if it gives them."""
     with _open(path) as arrays:
-        shape = _points_in(arrays).shape
+        points = _points_in(arrays)
+        _refuse_unwritten(points)
+        shape = points.shape
         # An image-shaped (H, W, 3) array from a depth camera cannot be told from a stack, so it counts as one.
         if len(shape) != 3:
             return None, None
-        check_count(max(shape))
         labels = next((arrays[name] for name in ("label", "labels") if name in arrays), None)
-        if labels is None or labels.shape == shape[:2] and shape[1] > 1:
+        if labels is None or (labels.shape == shape[:2] and shape[1] > 1):
             return shape[0], None
         if labels.shape not in ((shape[0],), (shape[0], 1)):
             raise DataError(f"it holds {shape[0]} clouds but labels of shape {labels.shape}")
@@ -104,7 +119,8 @@ def read_array(path: Path, wanted: LabelColumn, index: int | None) -> Cloud:
         if stacked and index is None and points.shape[0] != 1:
             raise DataError(f"it holds {points.shape[0]} clouds; give the index of one")
         row = (index or 0) if stacked else ...
-        check_count(max(points.shape, default=0))
+        if not index:  # once a file is enough
+            _refuse_unwritten(points)
         cloud = from_array(np.asarray(points[row]), wanted)
         per_point = [name for name in arrays if arrays[name].shape == points.shape[: 1 + stacked]]
         field = label_field(per_point, wanted) if wanted == AUTO or isinstance(wanted, str) else None

@@ -87,7 +87,9 @@ class PreparedClouds(Dataset):
             points += torch.randn_like(points).clamp_(-2, 2).mul_(self.jitter)
         if self.label_ids is not None:
             matches = record["labels"][:, None] == self.label_ids
-            return points, torch.from_numpy(np.where(matches.any(1) & bool(record["labelled"]), matches.argmax(1), IGNORED))
+            return points, torch.from_numpy(
+                np.where(matches.any(1) & bool(record["labelled"]), matches.argmax(1), IGNORED)
+            )
         if self.labels is None:
             return points
         label = self.labels[self.rows[index]]

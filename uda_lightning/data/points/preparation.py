@@ -69,4 +69,6 @@ class PointPreparation:
         placed = originals if self.normalize == "none" else originals - centre
         scaled = placed / radius if self.normalize == "unit_ball" else placed
         upright = scaled @ np.array(_TO_Z_UP[self.up_axis], np.float64).T
-        return PreparedCloud(upright.astype(np.float32), originals, None if surface.labels is None else surface.labels[rows])
+        return PreparedCloud(
+            upright.astype(np.float32), originals, None if surface.labels is None else surface.labels[rows]
+        )

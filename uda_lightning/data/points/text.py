@@ -14,7 +14,7 @@ from uda_lightning.data.points.cloud import Cloud, LabelColumn, check_count, lab
 from uda_lightning.errors import DataError
 
 _LINES_FOR_LAYOUT = 200
-_BLANK = " \t\r\n,;\"\x1a"  # a spreadsheet writes an empty row as its separators
+_BLANK = ' \t\r\n,;"\x1a'  # a spreadsheet writes an empty row as its separators
 _AXIS_NAMES = (("x", "easting", "points:0"), ("y", "northing", "points:1"), ("z", "elevation", "points:2"))
 
 NumberedLine = tuple[int, str]
@@ -61,11 +61,6 @@ def _looks_like_a_point(shape: tuple[str | None, tuple[bool, ...]]) -> bool:
     return sum(shape[1]) >= 3
 
 
-def _plain_name(cell: str) -> str:
-    """`//X`, `# x`, `X [m]` and `x (mm)` are all `x`."""
-    return re.sub(r"\s*[\[(].*", "", cell.strip("/#%'\" ")).lower()
-
-
 def _axis_columns(names: list[str]) -> list[int] | None:
     found = [next((names.index(name) for name in axis if name in names), None) for axis in _AXIS_NAMES]
     return None if None in found else [column for column in found if column is not None]
@@ -74,11 +69,11 @@ def _axis_columns(names: list[str]) -> list[int] | None:
 def _header(preamble: list[NumberedLine], dialect: _Dialect, columns: int) -> list[str] | None:
     """The column names, if a line above the points gives them."""
     for number, line in reversed(preamble):
-        text = line.lstrip("/#% ")
-        for cells in (dialect.cells(text), re.split(r"\s*[,;]\s*|\s+", re.sub(r"\s*[\[(].*?[\])]", "", text).strip())):
-            names = [_plain_name(cell) for cell in cells]
+        text = re.sub(r"\s*[\[(].*?[\])]", "", line.lstrip("/#% "))  # `//X`, `X [m]` and `x (mm)` are all x
+        for cells in (dialect.cells(text), re.split(r"\s*[,;]\s*|\s+", text.strip())):
+            names = [cell.strip("'\" ").lower() for cell in cells]
             if _axis_columns(names):
-                if len(names) < columns and dialect.separator == "," or max(_axis_columns(names) or []) >= columns:
+                if (len(names) < columns and dialect.separator == ",") or max(_axis_columns(names) or []) >= columns:
                     raise DataError(
                         f"line {number} names {len(names)} columns but the rows have {columns}; "
                         "if the numbers have decimal commas, separate the columns with semicolons"
@@ -145,7 +140,7 @@ def read_text(path: Path, wanted: LabelColumn) -> Cloud:
         start = next(
             place
             for place, (number, _) in enumerate(head)
-            if number in shapes and (shapes[number] == shape or sum(shapes[number][1]) >= 2 and shapes[number][1][0])
+            if number in shapes and (shapes[number] == shape or (sum(shapes[number][1]) >= 2 and shapes[number][1][0]))
         )
         dialect, numeric = _Dialect(shape[0]), shape[1]
         # pandas numbers the columns when they have no names.
@@ -164,7 +159,8 @@ def read_text(path: Path, wanted: LabelColumn) -> Cloud:
             usable = [column for column, is_number in enumerate(numeric) if is_number]
             firsts = [dialect.cells(line)[usable[0]] for number, line in body if shapes.get(number) == shape]
             counted = [[str(row + first) for row in range(len(firsts))] for first in (0, 1)]
-            if len(usable) > 3 and len(firsts) > 3 and firsts in counted:
+            has_unnamed_first = bool(preamble) and dialect.cells(preamble[-1][1])[:2] == ["", "0"]
+            if len(usable) > 3 and (has_unnamed_first or (len(firsts) > 3 and firsts in counted)):
                 usable = usable[1:]  # row numbers
             place = label_position(len(usable), wanted)
             columns, label = usable[:3], None if place is None else wanted if isinstance(wanted, int) else usable[place]

@@ -1,0 +1,197 @@
+import csv
+import struct
+from pathlib import Path
+
+import h5py
+import laspy
+import numpy as np
+import pytest
+import trimesh
+from pypcd4 import Encoding, PointCloud
+
+from tests.support import REAL_DATA, needs_real_data, python
+from uda_lightning.data import read_points
+from uda_lightning.data.points.cloud import AUTO, Cloud
+from uda_lightning.data.points.preparation import PointPreparation
+from uda_lightning.data.points.readers import read_cloud
+from uda_lightning.errors import DataError
+
+POINTS = np.random.default_rng(0).integers(-4000, 4000, (300, 3)) / 8  # exact in every format
+LABELS = np.arange(300) % 5 + 1
+BOX = trimesh.creation.box((1, 2, 8))
+
+
+def ply_header(encoding, count=300):
+    fields = "".join(f"property double {axis}\n" for axis in "xyz") + "property int label\n"
+    return f"ply\nformat {encoding} 1.0\ncomment an element of TextureFile\nelement vertex {count}\n{fields}end_header\n".encode()
+
+
+def write_ply(path, order):
+    rows = np.rec.fromarrays([*POINTS.T, LABELS], formats=[f"{order}f8"] * 3 + [f"{order}i4"])
+    path.write_bytes(ply_header(f"binary_{'little' if order == '<' else 'big'}_endian") + rows.tobytes())
+
+
+def write_pcd(path, encoding):
+    PointCloud.from_points([*POINTS.T, LABELS], ("x", "y", "z", "label"), (np.float32,) * 3 + (np.uint32,)).save(
+        path, encoding
+    )
+
+
+def write_las(path):
+    file = laspy.create(point_format=0)
+    file.header.scales = [0.001] * 3
+    file.x, file.y, file.z, file.classification = *POINTS.T, LABELS
+    file.write(path)
+
+
+def write_h5(path):
+    with h5py.File(path, "w") as file:
+        file["data"], file["pid"] = POINTS[None], LABELS[None]
+
+
+TABLE = np.column_stack([POINTS, LABELS])
+TEXT = "".join(f"{x} {y} {z} {label:.0f}\n" for x, y, z, label in TABLE).encode()
+WRITERS = {
+    "ascii.ply": lambda path: path.write_bytes(ply_header("ascii") + TEXT),
+    "little.ply": lambda path: write_ply(path, "<"),
+    "big.PLY": lambda path: write_ply(path, ">"),
+    "ascii.pcd": lambda path: write_pcd(path, Encoding.ASCII),
+    "binary.pcd": lambda path: write_pcd(path, Encoding.BINARY),
+    "compressed.pcd": lambda path: write_pcd(path, Encoding.BINARY_COMPRESSED),
+    "a.las": write_las,
+    "a.laz": write_las,
+    "a.npy": lambda path: np.save(path, TABLE),
+    "fields.npy": lambda path: np.save(path, np.rec.fromarrays([LABELS, *POINTS.T], names="label,x,y,z")),
+    "a.npz": lambda path: np.savez_compressed(path, points=POINTS, labels=LABELS),
+    "a.h5": write_h5,
+    "a.pts": lambda path: path.write_bytes(b"300\n" + TEXT),
+    "a.bin": lambda path: TABLE.astype("<f4").tofile(path),
+}
+MESHES = {
+    "a.ply": lambda: BOX.export(file_type="ply"),
+    "ascii.ply": lambda: BOX.export(file_type="ply", encoding="ascii"),
+    "a.off": lambda: BOX.export(file_type="off").encode(),
+    "glued.off": lambda: BOX.export(file_type="off").replace("OFF\n", "OFF").encode(),
+    "a.STL": lambda: BOX.export(file_type="stl"),
+    "ascii.stl": lambda: BOX.export(file_type="stl_ascii").encode(),
+    "a.obj": lambda: b"mtllib absent.mtl\n" + BOX.export(file_type="obj").encode(),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_gives_its_points_and_labels(name):
+    WRITERS[name](Path(name))
+    points = read_points(name)
+    assert points.dtype == np.float64
+    np.testing.assert_allclose(points, POINTS, atol=1e-9)
+    if name != "a.bin":
+        np.testing.assert_array_equal(read_cloud(Path(name), label_column=AUTO).labels, LABELS)
+
+
+@pytest.mark.parametrize("name", MESHES)
+def test_a_mesh_is_sampled_by_area_the_same_every_time(name):
+    Path(name).write_bytes(MESHES[name]())
+    points = read_points(name)
+    on_faces = np.isclose(np.abs(points), [0.5, 1, 4]).mean(0)
+    np.testing.assert_allclose(on_faces, np.array([16, 8, 2]) / 26, atol=0.01)
+    np.testing.assert_array_equal(points, read_points(name))
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in WRITERS if name != "a.bin"] + [f"mesh_{name}" for name in MESHES if name != "a.obj"]
+)
+def test_a_cut_off_file_is_an_error_and_never_partial_data(name):
+    path = Path(name)
+    path.write_bytes(MESHES[name[5:]]()) if name.startswith("mesh_") else WRITERS[name](path)
+    whole = path.read_bytes()
+    for length in [0, 3, *np.random.default_rng(0).integers(1, len(whole) - 24, 12)]:
+        path.write_bytes(whole[:length])
+        with pytest.raises(DataError, match=name):
+            read_points(path)
+
+
+def test_kitti_and_obj_have_no_count_but_show_a_broken_last_row():
+    Path("a.bin").write_bytes(bytes(50))
+    Path("a.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\nf 1 2")
+    for name in ("a.bin", "a.obj"):
+        with pytest.raises(DataError, match=name):
+            read_points(name)
+
+
+def test_hostile_files_fail_by_name_under_a_memory_cap():
+    from PIL import Image
+
+    for count in (10**9, 9 * 10**7):
+        Path(f"{count}.ply").write_bytes(ply_header("binary_little_endian", count) + bytes(280))
+        Path(f"{count}_text.ply").write_bytes(ply_header("ascii", count) + TEXT)
+        Path(f"{count}.off").write_text(f"OFF\n{count} 0 0\n0 0 0\n")
+        Path(f"{count}.stl").write_bytes(bytes(80) + struct.pack("<I", count) + bytes(100))
+        Path(f"{count}.pts").write_bytes(f"{count}\n".encode() + TEXT)
+        for encoding in (Encoding.BINARY, Encoding.BINARY_COMPRESSED):
+            write_pcd(path := Path(f"{count}_{encoding.value}.pcd"), encoding)
+            path.write_bytes(path.read_bytes().replace(b"POINTS 300", f"POINTS {count}".encode()))
+        for suffix in ("las", "laz"):
+            write_las(path := Path(f"{count}.{suffix}"))
+            path.write_bytes(path.read_bytes()[:107] + struct.pack("<I", count) + path.read_bytes()[111:])
+        with Path(f"{count}.npy").open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (count, 3)})
+        with h5py.File(f"{count}.h5", "w") as file:
+            file.create_dataset("data", (count, 3), "f8", chunks=(1024, 3))
+    np.save("pickled.npy", np.array([{"points": 1}], object))
+    np.savez("pickled.npz", points=np.array([{"points": 1}], object))
+    Image.new("1", (13_000, 13_000)).save("bomb.png")
+    Image.new("1", (20_000, 20_000)).save("larger_bomb.png")
+    script = """
+import os, re, resource
+import h5py, laspy, pypcd4, trimesh
+from uda_lightning.data import read_image, read_points
+from uda_lightning.errors import DataError
+if os.path.exists("/proc/self/status"):
+    used = int(re.search(r"VmSize:\\s+(\\d+)", open("/proc/self/status").read())[1]) << 10
+    resource.setrlimit(resource.RLIMIT_AS, (used + (400 << 20),) * 2)
+for name in os.listdir():
+    try:
+        (read_image if name.endswith(".png") else read_points)(name)
+    except DataError as error:
+        print(error)
+"""
+    messages = python("-c", script).stdout
+    assert all(f"Cannot read {path.name}:" in messages for path in Path().iterdir()), messages
+    assert "MemoryError" not in messages and messages.count("pickled Python objects") == 2
+
+
+def test_invalid_returns_are_dropped():
+    np.save("some.npy", np.vstack([[np.nan] * 3, POINTS, [1, np.inf, 2]]))
+    np.testing.assert_array_equal(read_points("some.npy"), POINTS)
+    np.save("all.npy", np.full((9, 3), np.nan))
+    with pytest.raises(DataError, match=r"all\.npy: all of its points are NaN"):
+        read_points("all.npy")
+
+
+def test_map_coordinates_are_centred_before_they_are_rounded():
+    prepare = PointPreparation(64)
+    near, far = prepare(Cloud(POINTS / 1000)), prepare(Cloud(POINTS / 1000 + [500_000, 5_000_000, 300]))
+    np.testing.assert_allclose(far.points, near.points, atol=1e-6)
+    assert np.linalg.norm(near.points, axis=1).max() == pytest.approx(1)
+    with pytest.raises(DataError, match="too far from the origin"):
+        PointPreparation(64, normalize="none")(Cloud(POINTS + 5e6))
+
+
+@pytest.mark.parametrize("axis", ["x", "y", "z", "-x", "-y", "-z"])
+def test_the_up_axis_is_turned_to_z_without_mirroring(axis):
+    prepared = PointPreparation(300, "none", axis)(Cloud(POINTS))
+    np.testing.assert_array_equal(
+        prepared.points[:, 2], prepared.originals[:, "xyz".index(axis[-1])] * (-1 if "-" in axis else 1)
+    )
+    assert np.linalg.det(np.linalg.lstsq(prepared.originals, prepared.points)[0]) == pytest.approx(1)
+
+
+@needs_real_data
+def test_files_from_real_tools_agree_with_their_known_counts_and_extents():
+    for row in csv.DictReader((REAL_DATA / "formats" / "expected.tsv").read_text().splitlines(), delimiter="\t"):
+        path, extents = REAL_DATA / "formats" / row["file"], [float(row[f"extent_{axis}"]) for axis in "xyz"]
+        points, cloud = read_points(path), read_cloud(path)
+        assert (cloud.faces is not None) == (row["kind"] == "mesh"), path
+        assert row["kind"] == "mesh" or len(points) == int(row["points"]), path
+        np.testing.assert_allclose(np.ptp(cloud.points, axis=0), extents, rtol=1e-4, err_msg=str(path))
+        assert (points >= cloud.points.min(0) - 1e-9).all() and (points <= cloud.points.max(0) + 1e-9).all()

@@ -1,0 +1,66 @@
+import csv
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support import REPOSITORY, TINY_POINTS, fit_run, results_of, run, write_clouds
+from uda_lightning.cli.parsing import AdaptationCLI
+from uda_lightning.testing import check_method
+
+EXAMPLES = REPOSITORY / "examples"
+
+
+@pytest.fixture(autouse=True)
+def importable(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    monkeypatch.setenv("PYTHONPATH", str(EXAMPLES))
+
+
+@pytest.mark.parametrize("script", ["own_backbone.py", "own_module.py"])
+def test_the_scripts_adapt(script, capsys):
+    runpy.run_path(str(EXAMPLES / script), run_name="__main__")
+    assert float(re.search(r"Target accuracy: ([\d.]+)%", capsys.readouterr().out)[1]) > 95
+
+
+@pytest.mark.filterwarnings("ignore:The model may have collapsed")
+def test_an_outside_method_goes_through_fit_resume_predict_and_benchmark(capsys):
+    from deep_coral import DeepCORAL
+
+    check_method(DeepCORAL)
+    write_clouds("cad"), write_clouds("scans", seed=1)
+    recipe = [
+        "--config=points_cpu.yaml",
+        "--config=method/source_only.yaml",
+        "--data.source=cad",
+        "--data.target=scans",
+        *TINY_POINTS,
+    ]
+    method = ["--model", "deep_coral.DeepCORAL", "--model.coral_weight=2", "--model.normalization=per_domain"]
+    folder = fit_run(*recipe, *method)
+    checkpoint = f"--ckpt_path={folder}/checkpoints/last.ckpt"
+    for command in (["fit", "--trainer.max_epochs=4"], ["test"], ["predict", "--input=scans"]):
+        run(*command, checkpoint, status=2)
+        assert "--model" in capsys.readouterr().err
+        run(*command, checkpoint, *method[:2])
+    assert results_of(folder)["method"] == "deep_coral.DeepCORAL" and results_of(folder)["epoch"] == 3
+    assert len(Path("predictions.csv").read_text().splitlines()) == 13
+
+    Path("suite.yaml").write_text(
+        yaml.safe_dump({"scenarios": {"toy": shlex.join(recipe)}, "methods": {"CORAL": shlex.join(method)}})
+    )
+    run("benchmark", "suite.yaml")
+    assert [row["method"] for row in csv.DictReader(Path("runs/suite/table.csv").read_text().splitlines())] == [
+        "SourceOnly",
+        "CORAL",
+    ]
+
+
+def test_the_sweeps_command_parses():
+    sweep = yaml.safe_load((EXAMPLES / "wandb_sweep.yaml").read_text())
+    flags = [f"--{name}={parameter['values'][0]}" for name, parameter in sweep["parameters"].items()]
+    settings = AdaptationCLI("fit", [*sweep["command"][2:-1], *flags]).settings()
+    assert settings["wandb"]["enabled"] and settings["model"]["init_args"]["temperature"] == 0.5

@@ -1,0 +1,43 @@
+import ast
+
+from tests.support import REPOSITORY, python
+
+LAYERS = [
+    "cli",
+    "testing",
+    "inference",
+    "methods",
+    "callbacks",
+    "evaluation",
+    "data",
+    "networks",
+    "losses",
+    "ops",
+    "writing",
+    "errors",
+]
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_run_one_way():
+    for depth, layer in enumerate(LAYERS):
+        root = REPOSITORY / "uda_lightning" / layer
+        for path in root.rglob("*.py") if root.is_dir() else [root.with_suffix(".py")]:
+            for package, part, *_ in (f"{name}.".split(".") for name in imports_of(path)):
+                assert package != "uda_lightning" or part in LAYERS[depth:], f"{path} imports {part}"
+                assert package != "lightning" or depth < LAYERS.index("networks"), f"{path} imports Lightning"
+
+
+def test_the_command_line_starts_without_the_heavy_libraries():
+    heavy = {"numba", "timm", "wandb", "h5py", "trimesh", "laspy", "pypcd4", "gdown", "onnx"}
+    script = (
+        "import sys, lightning; before = set(sys.modules); import uda_lightning.cli; print(*set(sys.modules) - before)"
+    )
+    assert not heavy & set(python("-c", script).stdout.split())

@@ -1,0 +1,24 @@
+# PTSFA on GraspNetPC-10, synthetic to kinect, at the paper's settings.
+model:
+  class_path: uda_lightning.PTSFA
+  init_args:
+    backbone: dgcnn
+    warmup_epochs: 10
+    stage_epochs: 5
+    max_strength: 0.25
+    temperature: 2.0
+    optimizer: adam
+    learning_rate: 0.001
+    weight_decay: 5.0e-05
+    lr_schedule: cosine
+data:
+  class_path: uda_lightning.data.GraspNetPC10
+  init_args:
+    source: synthetic
+    target: kinect
+    batch_size: 8
+    eval_batch_size: 32
+    epoch_ends_with: shorter
+    num_workers: 2
+trainer:
+  max_epochs: 100

@@ -1,0 +1,18 @@
+model:
+  class_path: uda_lightning.IDAL
+  init_args:
+    backbone: convnext_tiny.fb_in22k_ft_in1k
+    bottleneck_dim: 256
+    confusion_weight: 1.0
+    optimizer: adamw
+    learning_rate: 0.001
+    backbone_lr_scale: 0.03
+    weight_decay: 0.001
+data:
+  class_path: uda_lightning.data.ImageDataModule
+  init_args:
+    batch_size: 32
+    steps_per_epoch: 200
+    num_workers: 8
+trainer:
+  max_epochs: 15

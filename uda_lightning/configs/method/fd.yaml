@@ -1,0 +1,13 @@
+# Plain FD on a recipe's data, backbone, optimiser and epochs, without whatever else the recipe adds.
+model:
+  class_path: uda_lightning.FD
+  init_args:
+    distillation_weight: 1.0
+    teacher_decay: 0.999
+    teacher_temperature: 0.1
+    student_temperature: 0.5
+    scan_like: 0.0
+    class_balance: 0.0
+    rotation_votes: 1
+self_training:
+  rounds: 0

@@ -1,0 +1,16 @@
+# Plain FixBi on a recipe's data, backbone, optimiser and epochs, without whatever else the recipe adds.
+model:
+  class_path: uda_lightning.FixBi
+  init_args:
+    warmup_epochs: null
+    mixup_weight: 1.0
+    penalty_weight: 1.0
+    matching_weight: 1.0
+    consistency_weight: 1.0
+    domain_weight: 1.0
+    discriminator_width: 1024
+    scan_like: 0.0
+    class_balance: 0.0
+    rotation_votes: 1
+self_training:
+  rounds: 0

@@ -1,0 +1,11 @@
+# Plain GAST on a recipe's data, backbone, optimiser and epochs, without whatever else the recipe adds.
+model:
+  class_path: uda_lightning.GAST
+  init_args:
+    rotation_weight: 0.2
+    location_weight: 0.5
+    scan_like: 0.0
+    class_balance: 0.0
+    rotation_votes: 1
+self_training:
+  rounds: 0

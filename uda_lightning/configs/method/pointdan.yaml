@@ -1,0 +1,12 @@
+# Plain PointDAN on a recipe's data, backbone, optimiser and epochs, without whatever else the recipe adds.
+model:
+  class_path: uda_lightning.PointDAN
+  init_args:
+    disagreement_weight: 1.0
+    mmd_weight: 1.0
+    num_nodes: 64
+    scan_like: 0.0
+    class_balance: 0.0
+    rotation_votes: 1
+self_training:
+  rounds: 0

@@ -1,0 +1,10 @@
+# Plain RS on a recipe's data, backbone, optimiser and epochs, without whatever else the recipe adds.
+model:
+  class_path: uda_lightning.RS
+  init_args:
+    shuffle_weight: null
+    scan_like: 0.0
+    class_balance: 0.0
+    rotation_votes: 1
+self_training:
+  rounds: 0

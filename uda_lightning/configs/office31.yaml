@@ -1,0 +1,28 @@
+# IDAL on Office-31. --data.source and --data.target take amazon, dslr or webcam.
+model:
+  class_path: uda_lightning.IDAL
+  init_args:
+    backbone: resnet50.tv_in1k
+    bottleneck_dim: 256
+    normalization: joint
+    information_weight: 0.07
+    confusion_weight: 0.1
+    mmd_weight: 0.1
+    class_mmd_weight: 0.15
+    optimizer: adamw
+    learning_rate: 0.0001
+    backbone_lr_scale: 0.1
+    weight_decay: 0.001
+    lr_schedule: inverse
+data:
+  class_path: uda_lightning.data.Office31
+  init_args:
+    source: amazon
+    target: webcam
+    augmentation: resized_crop
+    keep_aspect: false
+    batch_size: 32
+    steps_per_epoch: 1000
+    num_workers: 8
+trainer:
+  max_epochs: 20

@@ -1,0 +1,24 @@
+# PTSFA on PointDA-10, ModelNet to ScanNet, at the paper's settings.
+model:
+  class_path: uda_lightning.PTSFA
+  init_args:
+    backbone: dgcnn
+    warmup_epochs: 10
+    stage_epochs: 5
+    max_strength: 0.25
+    temperature: 2.0
+    optimizer: adam
+    learning_rate: 0.001
+    weight_decay: 5.0e-05
+    lr_schedule: cosine
+data:
+  class_path: uda_lightning.data.PointDA10
+  init_args:
+    source: modelnet
+    target: scannet
+    batch_size: 8
+    eval_batch_size: 32
+    epoch_ends_with: shorter
+    num_workers: 2
+trainer:
+  max_epochs: 100

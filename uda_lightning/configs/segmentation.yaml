@@ -1,0 +1,15 @@
+model:
+  class_path: uda_lightning.PTSFA
+  init_args:
+    backbone: dgcnn
+    backbone_options:
+      per_point: true
+data:
+  class_path: uda_lightning.data.PointCloudDataModule
+  init_args:
+    per_point: true
+    num_points: 2048
+    batch_size: 8
+    steps_per_epoch: 15
+trainer:
+  max_epochs: 40

@@ -1,0 +1,104 @@
+"""The numba kernel that picks each point's nearest neighbours from a block of products.
+
+It works on 64 values at a time, as a bit mask of which ones reach a threshold. LLVM turns that comparison into a few
+vector instructions on any CPU.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, prange, types
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+_LANES = 64
+_ROWS_PER_TASK = 64
+_ONE = np.uint64(1)
+
+
+@intrinsic
+def _reaching(typing_context: Any, values: Any, start: Any, threshold: Any) -> Any:
+    """Bit i is set where `values[start + i] >= threshold`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        vector = ir.VectorType(arguments[2].type, _LANES)
+        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
+        first = builder.insert_element(ir.Constant(vector, None), arguments[2], ir.IntType(32)(0))
+        everywhere = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), _LANES), None))
+        return builder.bitcast(builder.fcmp_ordered(">=", builder.load(address, align=4), everywhere), ir.IntType(64))
+
+    return types.uint64(values, types.intp, values.dtype), generate
+
+
+@intrinsic
+def _count_bits(typing_context: Any, mask: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@njit(inline="always")
+def _kth_largest(values: NDArray, k: int) -> float:
+    """Quickselect among the first 64 values. It gives -inf if fewer than k of them are numbers."""
+    undecided, floor = ~np.uint64(0), values.dtype.type(-np.inf)
+    while undecided:
+        pivot = values[trailing_zeros(undecided)]
+        reaching = _reaching(values, 0, pivot)
+        count = _count_bits(reaching)
+        if count == k:
+            return pivot
+        floor = pivot if count > k else floor
+        undecided &= (undecided - _ONE) & (reaching if count > k else ~reaching)
+    return floor
+
+
+@njit(parallel=True, cache=True)
+def top_k(products: NDArray, half_norms: NDArray, neighbours: NDArray) -> None:
+    """In each row of `products - half_norms` `(B, R, N)`, the columns of the k largest values, unordered.
+
+    Columns are dealt into 64 lanes. The k-th largest lane maximum is a floor for the k-th largest value, and few more
+    than k values reach it.
+    """
+    clouds, rows, columns = products.shape
+    k = neighbours.shape[2]
+    padded = (columns + _LANES - 1) // _LANES * _LANES
+    tasks = (rows + _ROWS_PER_TASK - 1) // _ROWS_PER_TASK
+    for task in prange(clouds * tasks):
+        cloud, first_row = task // tasks, task % tasks * _ROWS_PER_TASK
+        scores = np.full(padded, np.nan, products.dtype)  # NaN reaches no threshold
+        peaks, candidates = np.empty(_LANES, products.dtype), np.empty(padded, products.dtype)
+        places = np.empty(padded, np.uint32)
+        for row in range(first_row, min(rows, first_row + _ROWS_PER_TASK)):
+            for column in range(columns):
+                scores[column] = products[cloud, row, column] - half_norms[cloud, column]
+            for lane in range(_LANES):
+                peaks[lane] = -np.inf
+            for start in range(0, padded, _LANES):
+                for lane in range(_LANES):
+                    score = scores[np.uint64(start + lane)]  # unsigned, so that numba adds no test for negatives
+                    peaks[lane] = score if score > peaks[lane] else peaks[lane]
+
+            floor, found = _kth_largest(peaks, k), 0
+            for lane in range(_LANES):
+                candidates[lane] = -np.inf
+            for start in range(0, padded, _LANES):
+                mask = _reaching(scores, start, floor)
+                while mask:
+                    place = np.uint64(start) + trailing_zeros(mask)
+                    candidates[np.uint64(found)], places[np.uint64(found)] = scores[place], place
+                    found += 1
+                    mask &= mask - _ONE
+
+            mask = _reaching(candidates, 0, _kth_largest(candidates, k))
+            if found < k:  # only with NaN, which the caller's result will show
+                for slot in range(k):
+                    neighbours[cloud, row, slot] = 0
+            elif found <= _LANES and _count_bits(mask) == k:
+                for slot in range(k):
+                    neighbours[cloud, row, slot] = places[trailing_zeros(mask)]
+                    mask &= mask - _ONE
+            else:  # ties, or a large k
+                order = np.argsort(-candidates[:found], kind="mergesort")
+                for slot in range(k):
+                    neighbours[cloud, row, slot] = places[order[slot]]
