@@ -154,7 +154,7 @@ def check_method(
         runs, name = _Runs(method, task, epochs, arguments, folder), method.__name__
         trained = runs.fit(save=True)
         for labels in ("shuffled", "none") if "target_labels" in checks else ():
-            changed = differences(trained, runs.fit(labels))  # type: ignore[arg-type]
+            changed = differences(trained, runs.fit(labels))
             _expect(
                 not changed,
                 f"{name} is not repeatable, or sees target labels: with them {labels}, {changed[:3]} differ.",

@@ -61,9 +61,8 @@ def large_scan(folder: Path) -> None:
         model = SourceOnly(num_classes=8, backbone_options={"per_point": per_point})
         model.preprocessing = PointCloudDataModule("", "").preprocessing
         predict(model, points[:5000])  # loads the kernels
-        print(
-            f"5,000,000 points in {name}, {'segmented' if per_point else 'classified'}: {seconds(partial(predict, model, folder / name)):.1f} s"
-        )
+        time_taken = seconds(partial(predict, model, folder / name))
+        print(f"5,000,000 points in {name}, {'segmented' if per_point else 'classified'}: {time_taken:.1f} s")
 
 
 if __name__ == "__main__":

@@ -93,11 +93,22 @@ def test_shares_and_lambda_follow_the_paper():
 
 @pytest.mark.parametrize(
     "switch",
-    [{"augment": False}, {"selection": "threshold"}, {"share_step": 0.1}, {"decrease_source": False}, {"increase_target": False},
-     {"pseudo_labels": "step"}, {"temperature": 0.5}, {"stage_epochs": 2}, {"max_strength": 0.0}, {"normalization": "joint"},
-     {"scan_like": 1.0}, {"class_balance": 1.0}],
+    [
+        {"augment": False},
+        {"selection": "threshold"},
+        {"share_step": 0.1},
+        {"decrease_source": False},
+        {"increase_target": False},
+        {"pseudo_labels": "step"},
+        {"temperature": 0.5},
+        {"stage_epochs": 2},
+        {"max_strength": 0.0},
+        {"normalization": "joint"},
+        {"scan_like": 1.0},
+        {"class_balance": 1.0},
+    ],
     ids=str,
-)  # fmt: skip
+)
 def test_each_ablation_switch_changes_the_trained_parameters(switch):
     plain, switched = toy_model(PTSFA), toy_model(PTSFA, **switch)
     for model in (plain, switched):
@@ -108,7 +119,7 @@ def test_each_ablation_switch_changes_the_trained_parameters(switch):
 @pytest.mark.parametrize("limits", [{"epochs": 2}, {"epochs": -1, "max_steps": 4}])
 def test_a_run_too_short_to_reach_the_target_is_refused(limits):
     model = toy_model(PTSFA)
-    with pytest.raises(SettingError, match="end before it adapts.*3 or more"):
+    with pytest.raises(SettingError, match=r"end before it adapts.*3 or more"):
         fit(model, toy_data(), **limits)
     assert not differences(model, toy_model(PTSFA))
 

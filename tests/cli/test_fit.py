@@ -1,6 +1,5 @@
 import csv
 import json
-import os
 import shutil
 from html.parser import HTMLParser
 from pathlib import Path
@@ -181,7 +180,7 @@ def test_weights_spoilt_by_an_epochs_last_step_are_not_saved():
 
     model = toy_model(PTSFA)
     model.classifier.bias.register_hook(lambda gradient: gradient * torch.nan if model.global_step == 1 else gradient)
-    with pytest.raises(DivergenceError, match="classifier.bias"):
+    with pytest.raises(DivergenceError, match=r"classifier\.bias"):
         fit(model, toy_data(), enable_checkpointing=True)
     assert not list(Path().rglob("*.ckpt"))
 
@@ -245,7 +244,8 @@ def test_wandb_runs_offline_without_a_login_and_goes_on_when_resumed(points_argu
         "NETRC": str(tmp_path / "none"),
         "WANDB_BASE_URL": "http://127.0.0.1:9",
     }
-    script = "import os, sys; [os.environ.pop(name) for name in ('WANDB_MODE', 'WANDB_API_KEY')]; from uda_lightning.cli import main; sys.exit(main())"
+    script = "import os, sys; [os.environ.pop(name) for name in ('WANDB_MODE', 'WANDB_API_KEY')]\n"
+    script += "from uda_lightning.cli import main; sys.exit(main())"
     done = python(
         "-c",
         script,
@@ -260,7 +260,7 @@ def test_wandb_runs_offline_without_a_login_and_goes_on_when_resumed(points_argu
     (folder,) = Path("runs").iterdir()
     run("fit", "--ckpt_path", last(folder), "--trainer.max_epochs=4")
     first, second = sorted(folder.glob("wandb/offline-run-*"))
-    assert first.name.rpartition("-")[2] == second.name.rpartition("-")[2] and os.listdir("runs") == [folder.name]
+    assert first.name.rpartition("-")[2] == second.name.rpartition("-")[2] and list(Path("runs").iterdir()) == [folder]
 
     records = python("-m", "wandb", "leet", "inspect", "--json", first).stdout
     for logged in (

@@ -23,7 +23,8 @@ BOX = trimesh.creation.box((1, 2, 8))
 
 def ply_header(encoding, count=300):
     fields = "".join(f"property double {axis}\n" for axis in "xyz") + "property int label\n"
-    return f"ply\nformat {encoding} 1.0\ncomment an element of TextureFile\nelement vertex {count}\n{fields}end_header\n".encode()
+    start = f"ply\nformat {encoding} 1.0\ncomment an element of TextureFile\n"
+    return f"{start}element vertex {count}\n{fields}end_header\n".encode()
 
 
 def write_ply(path, order):

@@ -119,7 +119,7 @@ def test_newer_and_foreign_formats_are_named(points_checkpoint):
     checkpoint = torch.load(points_checkpoint, weights_only=True)
     checkpoint["uda_lightning"]["format"] = 99
     torch.save(checkpoint, "newer.ckpt"), torch.save({"state_dict": {}}, "other.ckpt")
-    with pytest.raises(CheckpointError, match="format 99.*Upgrade"):
+    with pytest.raises(CheckpointError, match=r"format 99.*Upgrade"):
         load("newer.ckpt")
     with pytest.raises(CheckpointError, match="not saved by uda_lightning"):
         load("other.ckpt")

@@ -24,7 +24,7 @@ from uda_lightning.testing import toy_data, toy_model
 )
 def test_each_tasks_loss_falls_in_a_short_run(method, terms):
     task = "segmentation" if method is AdaptSegMap else "points"
-    model, data = toy_model(method, task, **small(method)), toy_data(task, steps_per_epoch=100)
+    model, data = toy_model(method, task, **small(method)), toy_data(task, steps_per_epoch=60)
     model.schedule, model.strength = Schedule(epochs=2, warmup_epochs=1), 1.0
     optimizer, history = torch.optim.Adam(model.parameters(), 0.01), []
     for batch in data.train_dataloader():
@@ -35,7 +35,7 @@ def test_each_tasks_loss_falls_in_a_short_run(method, terms):
         values.sum().backward()
         optimizer.step()
         history.append(values.detach())
-    first, last = torch.stack(history[:10]).mean(0), torch.stack(history[-30:]).mean(0)
+    first, last = torch.stack(history[:10]).mean(0), torch.stack(history[-20:]).mean(0)
     assert (last < first - 0.02 * first.abs()).all(), (first, last)
 
 

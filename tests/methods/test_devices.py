@@ -13,7 +13,7 @@ from uda_lightning.testing import differences, toy_data, toy_model
 
 
 class OnDeviceOnly(TorchDispatchMode):
-    """Meta tensors have no values, so reading one on the host fails by itself. This also catches copies from the host."""
+    """Reading a meta tensor on the host fails by itself. This also catches copies from the host."""
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         result = function(*args, **(kwargs or {}))

@@ -16,8 +16,8 @@ def test_each_domain_has_its_own_statistics_and_deformed_inputs_leave_none():
     for domain, centre in (("source", 5.0), ("target", -5.0), (DEFORMED, 100.0)):
         network(torch.tensor([[-1.0, -1.0], [1.0, 1.0]]) + centre, domain)
     network.eval()
-    assert not network(torch.full((1, 2), 5.0), "source").features.any()
-    assert not network(torch.full((1, 2), -5.0)).features.any()
+    torch.testing.assert_close(network(torch.full((1, 2), 5.0), "source").features, torch.zeros(1, 2))
+    torch.testing.assert_close(network(torch.full((1, 2), -5.0)).features, torch.zeros(1, 2))
 
 
 def test_source_only_never_sees_the_target():

@@ -56,7 +56,7 @@ class Evaluation(L.Callback):
                 if outputs.labels.shape != outputs.predictions.shape:
                     raise DataError(
                         f"The {domain}'s labels have shape {tuple(outputs.labels.shape)} but the predictions "
-                        f"{tuple(outputs.predictions.shape)}. Segmentation needs per_point in both the data and the backbone."
+                        f"{tuple(outputs.predictions.shape)}. Is per_point set alike in the data and the backbone?"
                     )
                 scores = labelled_scores(outputs.predictions, outputs.labels, outputs.logits.shape[-1])
                 self.scores |= {f"{domain}_{name}": value for name, value in scores.items()}
@@ -85,9 +85,9 @@ class Evaluation(L.Callback):
         # An untrained network predicts one class too, so the first quarter of a run is not judged.
         judged = 4 * (trainer.current_epoch + 1) > (trainer.max_epochs or 0)
         if judged and shares.max() >= _COLLAPSED_SHARE and not self._warned and trainer.is_global_zero:
-            self._warned = True
+            self._warned, commonest = True, names[int(shares.argmax())]
             warnings.warn(
-                f"The model may have collapsed: it calls {shares.max():.0%} of the target '{names[int(shares.argmax())]}'.",
+                f"The model may have collapsed: it calls {shares.max():.0%} of the target {commonest!r}.",
                 stacklevel=1,
             )
 

@@ -40,10 +40,11 @@ class LossMonitor(L.Callback):
     def _check(self, trainer: L.Trainer) -> None:
         for names, bad in self._first_bad.items():
             anywhere = trainer.strategy.reduce(bad.float(), reduce_op="sum").tolist()  # so that all processes stop
-            culprits = [name for name, count in zip(names, anywhere, strict=True) if count]
+            culprits = [repr(name) for name, count in zip(names, anywhere, strict=True) if count]
             if culprits:
                 raise DivergenceError(
-                    f"The loss term {', '.join(map(repr, culprits))} became NaN or infinite in epoch {trainer.current_epoch}. {_ADVICE}"
+                    f"The loss term {', '.join(culprits)} became NaN or infinite in epoch {trainer.current_epoch}. "
+                    + _ADVICE
                 )
 
     def on_train_epoch_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:

@@ -24,6 +24,13 @@ class Encoder(Protocol):
         """Features and logits."""
 
 
+@runtime_checkable
+class DegradesSource(Protocol):
+    """A module may also have this. The source's statistics must be those of what training sees."""
+
+    def degrade(self, batch: SourceBatch) -> SourceBatch: ...
+
+
 @contextmanager
 def side_pass(trainer: L.Trainer) -> Iterator[None]:
     """Evaluation mode without gradient, which leaves every module's mode and the random generators as they were."""
@@ -54,8 +61,8 @@ def infer(trainer: L.Trainer, domain: Domain, indices: list[int] | None = None) 
     batches = []
     with side_pass(trainer):
         for batch in device_batches(trainer, paired_data(trainer).pool_dataloader(domain, indices)):
-            if isinstance(batch, SourceBatch) and hasattr(module, "degrade"):
-                batch = module.degrade(batch)  # the source's statistics must be those of what training sees
+            if isinstance(batch, SourceBatch) and isinstance(module, DegradesSource):
+                batch = module.degrade(batch)
             with trainer.precision_plugin.forward_context():
                 features, logits = module.encode(batch.inputs, domain)
             batches.append(Outputs(batch.indices, logits, features, getattr(batch, "labels", None)))

@@ -45,7 +45,7 @@ def schedule_of(trainer: L.Trainer, batch_index: int = 0) -> Schedule:
     """The module's `warmup_epochs`, if it has that attribute, is the warm-up. None there means a tenth of the run."""
     added = sum(getattr(callback, "added_epochs", 0) for callback in callbacks_of(trainer))
     batches = trainer.num_training_batches
-    lengths = [] if trainer.max_epochs in (None, -1) else [trainer.max_epochs - added]  # type: ignore[operator]
+    lengths = [] if trainer.max_epochs in (None, -1) else [trainer.max_epochs - added]
     if trainer.max_steps != -1:
         lengths.append(math.ceil(trainer.max_steps / math.ceil(batches / trainer.accumulate_grad_batches)))
     require(lengths, "Schedules depend on the length of the run: set the trainer's max_epochs or max_steps.")

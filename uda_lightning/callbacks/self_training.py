@@ -10,9 +10,11 @@ from uda_lightning.callbacks.pools import Pools
 from uda_lightning.callbacks.schedule import Phase, schedule_of
 from uda_lightning.callbacks.selection import most_confident
 from uda_lightning.callbacks.support import class_names_of, log_values
+from uda_lightning.callbacks.target_statistics import reestimate_at_epoch_end
 from uda_lightning.data import IGNORED
 from uda_lightning.errors import require
 from uda_lightning.evaluation import Outputs
+from uda_lightning.ops.scan_like import is_cloud
 
 
 class SelfTraining(L.Callback):
@@ -27,7 +29,7 @@ class SelfTraining(L.Callback):
         balance_classes: Take from every class the share that passes overall, so that easy classes do not take over.
         source_weight: The weight of the source's cross-entropy beside the target's.
         information_weight: The weight of information maximisation on the target, which assumes balanced classes.
-        scan_like: The probability that a target cloud is degraded, as the model's `scan_like` does, after it was labelled.
+        scan_like: The probability that a target cloud is made to look scanned anew after it was labelled.
         learning_rate_scale: Scales the model's learning rate, whose schedule starts afresh.
     """
 
@@ -41,7 +43,7 @@ class SelfTraining(L.Callback):
         balance_classes: bool = True,
         source_weight: float = 1.0,
         information_weight: float = 0.0,
-        scan_like: float = 0.5,
+        scan_like: float = 0.8,
         learning_rate_scale: float = 0.5,
     ) -> None:
         require(rounds >= 0 and epochs_per_round >= 1, "Self-training needs rounds >= 0 and epochs_per_round >= 1.")
@@ -100,6 +102,18 @@ class SelfTraining(L.Callback):
         names = class_names_of(module, len(counts))
         values = {f"self_training_target/{name}": count for name, count in zip(names, counts.tolist(), strict=True)}
         log_values(module, {"self_training/share": counts.sum().item() / labels.numel(), **values})
+
+    def degrades(self, inputs: Tensor) -> bool:
+        return self.scan_like > 0 and is_cloud(inputs)
+
+    def on_train_batch_end(self, trainer: L.Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        schedule = schedule_of(trainer)
+        if (
+            schedule.phase is Phase.SELF_TRAINING
+            and self.degrades(batch.target.inputs)
+            and pl_module.network.per_domain
+        ):
+            reestimate_at_epoch_end(trainer, last_epoch=schedule.epochs + self.added_epochs - 1)
 
     def on_train_start(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
         self.pseudo_labels = self.pseudo_labels.to(pl_module.device)

@@ -14,36 +14,40 @@ from uda_lightning.data.pairing import size_of
 _INTERIM_SAMPLES = 256
 
 
-class TargetStatistics(L.Callback):
-    """For methods whose training never passes an undeformed target through the network.
+def reestimate_at_epoch_end(trainer: L.Trainer, last_epoch: int) -> None:
+    """Call it after each batch, since validation runs before the hooks for the end of an epoch.
 
     The last epoch uses the whole target. The others use a few hundred samples, which is enough for their validation
     and their checkpoint.
     """
+    if not trainer.is_last_batch and trainer.global_step != trainer.max_steps:
+        return
+    data = paired_data(trainer)
+    size, step = size_of(data.splits(Domain.TARGET).train), data.eval_batch_size * trainer.world_size
+    wanted = size if trainer.current_epoch == last_epoch else min(size, _INTERIM_SAMPLES)
+    # Shuffled, or a batch's variance could be that of one class; and filled up, so that batches weigh the same.
+    indices = np.resize(np.random.default_rng(0).permutation(size), -(-wanted // step) * step).tolist()
 
-    def on_train_batch_end(self, trainer: L.Trainer, pl_module: L.LightningModule, *_: Any, **__: Any) -> None:
+    model: Any = trainer.lightning_module
+    norms = model.network.norms()
+    momenta = [norm.momentum for norm in norms]
+    with side_pass(trainer):
+        for norm in norms:
+            norm.reset_running_stats()
+            norm.training, norm.momentum = True, None  # the plain mean over batches
+        for batch in device_batches(trainer, data.pool_dataloader(Domain.TARGET, indices)):
+            with trainer.precision_plugin.forward_context():
+                model.encode(batch.inputs, Domain.TARGET)
+        for norm, momentum in zip(norms, momenta, strict=True):
+            norm.momentum = momentum
+            for statistic in (norm.running_mean, norm.running_var):
+                statistic.copy_(trainer.strategy.reduce(statistic, reduce_op="mean"))
+
+
+class TargetStatistics(L.Callback):
+    """For methods whose training never passes an undeformed target through the network."""
+
+    def on_train_batch_end(self, trainer: L.Trainer, *_: Any, **__: Any) -> None:
         schedule = schedule_of(trainer)
-        # Validation runs before the hooks for the end of an epoch.
-        ends_epoch = trainer.is_last_batch or trainer.global_step == trainer.max_steps
-        if not ends_epoch or schedule.phase is Phase.SELF_TRAINING:
-            return
-        data = paired_data(trainer)
-        size, step = size_of(data.splits(Domain.TARGET).train), data.eval_batch_size * trainer.world_size
-        wanted = size if schedule.epoch == schedule.epochs - 1 else min(size, _INTERIM_SAMPLES)
-        # Shuffled, or a batch's variance could be that of one class; and filled up, so that batches weigh the same.
-        indices = np.resize(np.random.default_rng(0).permutation(size), -(-wanted // step) * step).tolist()
-
-        model: Any = pl_module
-        norms = model.network.norms()
-        momenta = [norm.momentum for norm in norms]
-        with side_pass(trainer):
-            for norm in norms:
-                norm.reset_running_stats()
-                norm.training, norm.momentum = True, None  # the plain mean over batches
-            for batch in device_batches(trainer, data.pool_dataloader(Domain.TARGET, indices)):
-                with trainer.precision_plugin.forward_context():
-                    model.encode(batch.inputs, Domain.TARGET)
-            for norm, momentum in zip(norms, momenta, strict=True):
-                norm.momentum = momentum
-                for statistic in (norm.running_mean, norm.running_var):
-                    statistic.copy_(trainer.strategy.reduce(statistic, reduce_op="mean"))
+        if schedule.phase is not Phase.SELF_TRAINING:
+            reestimate_at_epoch_end(trainer, last_epoch=schedule.epochs - 1)

@@ -22,7 +22,7 @@ DEFAULT_ROOT = "runs"
 
 
 def choose_folder(root: str | None, resumed: Path | None) -> Path:
-    """A run goes on in its own folder only from its `last.ckpt`. Anything else gets a new one, and overwrites nothing."""
+    """A run goes on in its own folder only from its `last.ckpt`. Anything else gets a new one."""
     if resumed is not None and resumed.name == "last.ckpt":
         folder = resumed.absolute().parent.parent
         is_run = resumed.absolute().parent.name == "checkpoints" and (folder / "config.yaml").is_file()
@@ -67,7 +67,7 @@ class RunRecord(L.Callback):
         self._earlier_seconds = state_dict["seconds"]
 
     def is_oracle(self, trainer: L.Trainer) -> bool:
-        """Whether target labels reached training, stopping or the choice of checkpoint, here or in the run it started from."""
+        """Whether target labels reached training, stopping or the choice of checkpoint, here or in an earlier run."""
         watched = [
             self.settings["select_by"],
             *(getattr(callback, "monitor", None) for callback in callbacks_of(trainer)),

@@ -13,6 +13,7 @@ from uda_lightning.cli.metrics_file import Row
 from uda_lightning.data import Domain, PairedDataModule
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.files import FileDataModule
+from uda_lightning.data.pairing import size_of
 from uda_lightning.errors import DataError
 from uda_lightning.evaluation import Outputs, confusion_matrix, figures, gather_outputs
 from uda_lightning.evaluation.report import Doubt, report_page
@@ -32,7 +33,7 @@ def predict_target(
         samples, dataset = data.target_samples()
     else:
         dataset = data.splits(Domain.TARGET).unaugmented
-        samples = [Sample(Path("target"), row) for row in range(len(dataset))]  # type: ignore[arg-type]
+        samples = [Sample(Path("target"), row) for row in range(size_of(dataset))]
     rows: list[Prediction] = []
 
     def segmented() -> Iterator[Prediction]:

@@ -40,7 +40,7 @@ _WORD = re.compile(r"[\w,-]*")
 
 
 def _is_plain(value: Any, free_text: bool = False) -> bool:
-    """Whether jsonargparse will take this as a value. It reads text that looks like YAML, or names a file, as a config."""
+    """Whether jsonargparse takes this as a value. Text that looks like YAML, or names a file, it may load."""
     if isinstance(value, dict):
         return not {"class_path", "init_args", "dict_kwargs"} & value.keys() and all(
             isinstance(name, str) and name.isidentifier() and _is_plain(item, free_text) for name, item in value.items()

@@ -1,8 +1,12 @@
+# Classifies your own point clouds. Give --data.source and --data.target.
 model:
   class_path: uda_lightning.PTSFA
   init_args:
     backbone: dgcnn
     learning_rate: 0.001
+    scan_like: 0.8
+    class_balance: 1.0
+    rotation_votes: 6
 data:
   class_path: uda_lightning.data.PointCloudDataModule
   init_args:
@@ -10,4 +14,12 @@ data:
     batch_size: 16
     eval_batch_size: 32
 trainer:
-  max_epochs: 60
+  max_epochs: 40
+  check_val_every_n_epoch: 5
+self_training:
+  rounds: 15
+  epochs_per_round: 4
+  threshold: 0.6
+  scan_like: 0.8
+  information_weight: 1.0
+  learning_rate_scale: 1.0

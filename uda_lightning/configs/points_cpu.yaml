@@ -1,3 +1,4 @@
+# Classifies your own point clouds: points.yaml with a network and an input sized for two CPU cores.
 model:
   class_path: uda_lightning.PTSFA
   init_args:
@@ -7,6 +8,9 @@ model:
       pooled_width: 256
       head_widths: [64, 64]
     learning_rate: 0.003
+    scan_like: 0.8
+    class_balance: 1.0
+    rotation_votes: 6
 data:
   class_path: uda_lightning.data.PointCloudDataModule
   init_args:
@@ -16,3 +20,10 @@ data:
 trainer:
   max_epochs: 12
   check_val_every_n_epoch: 3
+self_training:
+  rounds: 9
+  epochs_per_round: 2
+  threshold: 0.6
+  scan_like: 0.8
+  information_weight: 1.0
+  learning_rate_scale: 1.0

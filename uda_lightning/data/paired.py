@@ -167,7 +167,8 @@ class PairedDataModule(L.LightningDataModule):
         return self._loader(PairedSamples(source, target, extra_views), self.batch_size, sampler=sampler)
 
     def _epoch(self) -> int:
-        return 0 if self.trainer is None else self.trainer.fit_loop.epoch_progress.current.processed
+        # Unlike `current_epoch`, this is already right when a resumed run makes its first iterator.
+        return 0 if self.trainer is None else self.trainer.fit_loop.epoch_progress.current.processed  # type: ignore[attr-defined]
 
     def pool_dataloader(self, domain: Domain, indices: list[int] | None = None) -> DataLoader:
         """This process's share of a domain's training split, or of `indices` in it, without augmentation."""

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 1200px; margin: 2em auto; padding: 0 1em; color: #222; background: #fff }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 1200px; margin: 2em auto; padding: 0 1em; }
 img { max-width: 100% } h2 { margin-top: 1.6em }
-table { border-collapse: collapse } td, th { padding: .15em 1.2em .15em 0; text-align: left; border-bottom: 1px solid #ddd }
+table { border-collapse: collapse }
+td, th { padding: .15em 1.2em .15em 0; text-align: left; border-bottom: 1px solid #ddd }
 .beside { display: flex; flex-wrap: wrap; gap: 1.5em; align-items: flex-start }
 figure { width: 170px; margin: 0; font-size: 12px; overflow-wrap: anywhere } small { color: #666 }
 .oracle { background: #fff3cd; padding: .6em 1em }
@@ -95,7 +96,8 @@ The target is scored on its {results["target_scored_on"]} split.</p>
 <h2>Features</h2><p>Each view shows the first two principal components of its own moment.</p>
 {_image(figures["features"], "Source and target features")}
 <h2>Target classes</h2>
-<div class="beside">{_class_table(class_names, predicted, confusion)}{_image(figures.get("confusion"), "Confusion matrix")}</div>
+<div class="beside">{_class_table(class_names, predicted, confusion)}
+{_image(figures.get("confusion"), "Confusion matrix")}</div>
 <h2>Least confident target samples</h2><div class="beside">{cards}</div>
 </body></html>
 """

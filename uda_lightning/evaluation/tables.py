@@ -117,7 +117,8 @@ def write_tables(
         ][:width]
         for row in rows
     ]
-    caption = f"{score} in percent, mean ± standard deviation over seeds. The label-free choice is the epoch with the highest {label_free_score}."
+    caption = f"{score} in percent, mean ± standard deviation over seeds."
+    caption += f" The label-free choice is the epoch with the highest {label_free_score}."
     caption += " Published figures are quoted from their papers, not measured here." if published else ""
 
     lines = [

@@ -43,10 +43,10 @@ def export_onnx(
     model = model if isinstance(model, AdaptationModule) else load(model)
     if example is None:
         preparation = preparation_of(model)
-        is_points = isinstance(preparation, PointPreparation)
-        example = torch.zeros(
-            (1, preparation.num_points, 3) if is_points else (1, 3, preparation.size, preparation.size)
-        )  # type: ignore[union-attr]
+        if isinstance(preparation, PointPreparation):
+            example = torch.zeros(1, preparation.num_points, 3)
+        else:
+            example = torch.zeros(1, 3, preparation.size, preparation.size)
     # A copy, so that the caller's model keeps its device and mode. The trainer is not part of it.
     exported = _Exported(copy.deepcopy(model)).cpu().float().eval()
     program = torch.onnx.export(

@@ -100,7 +100,7 @@ def _prepare(item: Sample | tuple[int, NDArray | Image.Image], preparation: Prep
         return _Prepared(prepared.points)
     from scipy.spatial import KDTree
 
-    valid = np.isfinite(cloud.points).all(1)
+    valid = cloud.is_valid()
     nearest = np.full(len(valid), -1, np.int32)
     nearest[valid] = KDTree(prepared.originals).query(cloud.points[valid], workers=torch.get_num_threads())[1]
     return _Prepared(prepared.points, cloud.points, nearest)

@@ -1,4 +1,4 @@
-"""Losses as pure functions of tensors. All compute in at least float32, also under autocast, and never wait on the host."""
+"""Losses as pure functions of tensors. All compute in at least float32, and never wait on the host."""
 
 from uda_lightning.losses.adversarial import (
     certainty_weights,

@@ -21,15 +21,12 @@ from uda_lightning.networks import Encoding, Network, PointBackbone
 from uda_lightning.networks.backbones import build_backbone
 from uda_lightning.networks.state import ClassPrior
 from uda_lightning.ops.deformations import turn
+from uda_lightning.ops.scan_like import is_cloud
 from uda_lightning.ops.scan_like import scan_like as make_scan_like
 
 Terms = dict[str, Tensor]
 Normalization = Literal["per_domain", "shared", "joint"]
 BackboneOptions = dict[str, bool | int | float | str | list[int] | None]
-
-
-def _is_cloud(inputs: Tensor) -> bool:
-    return inputs.ndim == 3 and inputs.shape[-1] == 3
 
 
 def _degraded(batch: SourceBatch, probability: float) -> SourceBatch:
@@ -161,7 +158,7 @@ class AdaptationModule(L.LightningModule):
     def answer(self, inputs: Tensor, domain: Domain = Domain.TARGET) -> Encoding:
         """What is scored and predicted: `encode`, with its logits averaged over the `rotation_votes`."""
         features, logits = self.encode(inputs, domain)
-        require(self.rotation_votes == 1 or _is_cloud(inputs), "rotation_votes is for point clouds: set it to 1.")
+        require(self.rotation_votes == 1 or is_cloud(inputs), "rotation_votes is for point clouds: set it to 1.")
         for vote in range(1, self.rotation_votes):
             # Steps of the golden angle never repeat a view of a shape with right angles, as equal steps would.
             angles = torch.full_like(inputs[:, 0, 0], vote * math.pi * (3 - math.sqrt(5)))
@@ -176,12 +173,12 @@ class AdaptationModule(L.LightningModule):
 
     def degrade(self, batch: SourceBatch) -> SourceBatch:
         """The source as training sees it."""
-        require(not self.scan_like or _is_cloud(batch.inputs), "scan_like is for point clouds: set it to 0.")
+        require(not self.scan_like or is_cloud(batch.inputs), "scan_like is for point clouds: set it to 0.")
         return _degraded(batch, self.scan_like) if self.scan_like else batch
 
     def self_training_losses(self, batch: PairedBatch, rounds: SelfTraining) -> Terms:
         target, pseudo_labels = batch.target, rounds.pseudo_labels[batch.target.indices]
-        if rounds.scan_like and _is_cloud(target.inputs):
+        if rounds.degrades(target.inputs):
             # A model learns little from its own labels on the very inputs that gave them.
             harder = _degraded(SourceBatch(target.inputs, pseudo_labels, target.indices), rounds.scan_like)
             target, pseudo_labels = target._replace(inputs=harder.inputs), harder.labels

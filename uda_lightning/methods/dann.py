@@ -1,6 +1,6 @@
 """Domain-adversarial training (Ganin et al., 2016)."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import lightning as L
 
@@ -21,7 +21,7 @@ class DANN(AdaptationModule):
         discriminator_width: D's hidden layers.
     """
 
-    tasks = ("classification", "segmentation")
+    tasks: ClassVar[tuple[str, ...]] = ("classification", "segmentation")
 
     def __init__(self, domain_weight: float = 1.0, discriminator_width: int = 1024, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -16,7 +16,7 @@ from uda_lightning.ops import deformations
 
 
 class FD(GeometricMethod):
-    """`L = CE + λ w L_sd`: on a strongly distorted view, the network matches an averaged teacher's features of a mild one.
+    """`L = CE + λ w L_sd`: on a distorted view, the network matches an averaged teacher's features of a mild one.
 
     Args:
         distillation_weight: w.

@@ -18,7 +18,7 @@ from uda_lightning.ops import deformations
 
 
 class GLRV(GeometricMethod):
-    """On the target: predict a random scaling, restore a flattened region, and learn labels that source neighbours agree on.
+    """On the target: predict a scaling, restore a flattened region, and learn labels that source neighbours vote.
 
     Args:
         warmup_epochs: Epochs without pseudo-labels; a tenth of the run by default.

@@ -33,7 +33,7 @@ class PTSFA(AdaptationModule):
         decrease_source: Take less of the source each stage.
         increase_target: Take more of the target each stage.
         pseudo_labels: Label the target for L_ida by the stage's pool, as the paper does, or by each step's own
-            prediction, as its authors' code does. For segmentation, `pool` needs a data set that keeps the points' order.
+            prediction, as its authors' code does. For segmentation, `pool` needs the points' order to stay.
     """
 
     tasks = ("classification", "segmentation")

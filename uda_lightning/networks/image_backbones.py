@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
@@ -65,7 +65,7 @@ class TimmBackbone(nn.Module):
                 f"Cannot load the weights of {name} ({type(error).__name__}: {str(error)[:200]}). "
                 "Without a network, give a file of them as `weights` in backbone_options."
             ) from error
-        self.num_features: int = getattr(self.model, "head_hidden_size", None) or self.model.num_features
+        self.num_features: int = getattr(self.model, "head_hidden_size", 0) or cast(int, self.model.num_features)
         data = timm.data.resolve_model_data_config(self.model)
         self.preprocessing = {
             "size": image_size or data["input_size"][-1],

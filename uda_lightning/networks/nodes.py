@@ -40,7 +40,7 @@ class NodeBackbone(nn.Module):
         offsets = pulls * (ops.gather_points(points, near) - centres[:, :, None]) * inside
         distances = squared_distances(centres + offsets.sum(2) / inside.sum(2).clamp_min(1), points)
         nodes = ops.gather_points(descriptions, distances.topk(group, largest=False).indices).amax(2)
-        # Each point takes from its three nearest nodes. These weights are the only way that gradient reaches the offsets.
+        # Each point takes from its three nearest nodes. Only through these weights do the offsets get gradient.
         closest, owners = distances.mT.topk(min(3, self.num_nodes), largest=False)
         weights = (1 / closest.clamp_min(1e-6))[..., None]
         return nodes, (ops.gather_points(nodes, owners) * weights).sum(2) / weights.sum(2)

@@ -61,7 +61,7 @@ class ClassPrior(nn.Module):
 
 @full_precision
 def class_means(features: Tensor, labels: Tensor, num_classes: int) -> tuple[Tensor, Tensor]:
-    """Each class's mean `(C, D)` and count `(C,)`, over rows whose label is not negative. An empty class's mean is 0."""
+    """Each class's mean `(C, D)` and count `(C,)`, leaving out negative labels. An empty class's mean is 0."""
     # Negative labels go to a spare last row, which spares a copy of the features.
     places = torch.where(labels < 0, num_classes, labels)
     sums = features.new_zeros(num_classes + 1, features.shape[1], dtype=torch.float64)

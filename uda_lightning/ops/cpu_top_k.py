@@ -4,6 +4,9 @@ It works on 64 values at a time, as a bit mask of which ones reach a threshold. 
 vector instructions on any CPU.
 """
 
+# mypy: disable-error-code="call-arg, var-annotated"
+# (numba drops the first parameter of an intrinsic, which mypy cannot know.)
+
 from typing import Any
 
 import numpy as np

@@ -20,7 +20,7 @@ class Region(NamedTuple):
 
 
 def cells_of(points: Tensor) -> Tensor:
-    """Each point's place `9 i_x + 3 i_y + i_z` in the 3 x 3 x 3 grid on [-1, 1]³. Points outside join the nearest cell."""
+    """Each point's place `9 i_x + 3 i_y + i_z` in the 3 x 3 x 3 grid on [-1, 1]³. Outside it, the nearest cell."""
     x, y, z = ((points + 1) * 1.5).floor().clamp(0, 2).long().unbind(-1)
     return 9 * x + 3 * y + z
 

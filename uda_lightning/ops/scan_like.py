@@ -1,7 +1,5 @@
 """Makes whole, clean clouds look like what any sensor gives: partly hidden, unevenly sampled and noisy."""
 
-import os
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,9 +7,13 @@ from torch import Tensor
 from uda_lightning.ops.dispatch import full_precision
 from uda_lightning.ops.neighbours import gather_points, nearest_neighbours
 
-_LEAST_KEPT = float(os.environ.get("X_KEPT", 0.5))
-_MOST_NOISE = float(os.environ.get("X_NOISE", 0.02))
-_BLUR = float(os.environ.get("X_BLUR", 0.5))
+_LEAST_KEPT = 0.3  # of a cloud's points
+_SOFTEST_EDGE = 1.0  # in deviations of the cloud along the direction of the cut
+_MOST_NOISE = 0.02  # of a cloud's radius
+
+
+def is_cloud(inputs: Tensor) -> bool:
+    return inputs.ndim == 3 and inputs.shape[-1] == 3
 
 
 def _centre_and_radius(points: Tensor) -> tuple[Tensor, Tensor]:
@@ -35,7 +37,7 @@ def scan_like(points: Tensor, probability: float = 1.0) -> tuple[Tensor, Tensor]
     direction = F.normalize(torch.randn_like(centre), dim=-1)
     depth = ((points - centre) * direction).sum(-1)
     depth = depth / depth.std(1, keepdim=True).clamp_min(1e-12)
-    order = (depth + uniform(0, _BLUR) * torch.randn_like(depth)).argsort(1)
+    order = (depth + uniform(0, _SOFTEST_EDGE) * torch.randn_like(depth)).argsort(1)
     places = torch.arange(size, device=points.device).expand(clouds, size)
     kept = (uniform(_LEAST_KEPT) * size).ceil().long()
     is_new = places >= kept

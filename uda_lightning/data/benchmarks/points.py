@@ -80,7 +80,7 @@ class PointDA10(PointCloudDataModule):
 
 
 class GraspNetPC10(PointCloudDataModule):
-    """GraspNetPC-10 (Shen et al., 2022): ten objects, rendered and seen by two depth cameras. Arguments as `PointDA10`."""
+    """GraspNetPC-10 (Shen et al., 2022): ten objects, rendered and scanned. Arguments as `PointDA10`."""
 
     def __init__(
         self,

@@ -25,6 +25,9 @@ class Cloud:
     labels: NDArray | None = None  # (N,)
     faces: NDArray[np.int64] | None = None  # (F, 3)
 
+    def is_valid(self) -> NDArray[np.bool_]:
+        return np.asarray(np.isfinite(self.points).all(1))
+
 
 def check_count(promised: int, present: int | None = None) -> None:
     """Refuse a header that promises too many points, or other than the file holds."""

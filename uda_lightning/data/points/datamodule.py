@@ -59,7 +59,7 @@ def _prepare(job: tuple[Sample, PointPreparation], label_column: LabelColumn) ->
 
 
 class PreparedClouds(Dataset):
-    """Rows of the cache, with the benchmarks' augmentation: a turn about z, and jitter clipped at twice its deviation."""
+    """Rows of the cache, with the benchmarks' augmentation: a turn about z, and clipped jitter."""
 
     def __init__(
         self,
@@ -191,9 +191,9 @@ class PointCloudDataModule(FileDataModule):
 
     def _require_source_labels(self) -> None:
         labelled, samples = self._cache(Domain.SOURCE).rows["labelled"], self.catalog(Domain.SOURCE).samples
-        if not labelled.all():
+        if missing := [samples[row] for row in np.flatnonzero(labelled == 0)]:
             raise DataError(
-                f"No whole-number label for each point was found in {some_of(samples[row] for row in np.flatnonzero(labelled == 0))}. "
+                f"No whole-number label for each point was found in {some_of(missing)}. "
                 "Labels are a fourth column or a field called label or class; set label_column for any other place."
             )
 

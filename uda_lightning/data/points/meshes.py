@@ -127,7 +127,7 @@ def read_stl(path: Path, wanted: LabelColumn) -> Cloud:
 def sample_surface(mesh: Cloud, count: int) -> Cloud:
     """Points spread by area, the same every time. Each takes the label of its face's nearest corner."""
     assert mesh.faces is not None
-    faces = mesh.faces[np.isfinite(mesh.points).all(1)[mesh.faces].all(1)]
+    faces = mesh.faces[mesh.is_valid()[mesh.faces].all(1)]
     corners = mesh.points[faces]
     areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
     if not areas.sum() > 0:

@@ -48,7 +48,7 @@ def surface_points(cloud: Cloud, mesh_samples: int = MESH_SAMPLES) -> Cloud:
     """A mesh's surface, or a cloud without its invalid returns."""
     if cloud.faces is not None:
         return sample_surface(cloud, mesh_samples)
-    valid = np.isfinite(cloud.points).all(1)
+    valid = cloud.is_valid()
     if not valid.any():
         raise DataError("it has no points" if len(valid) == 0 else "all of its points are NaN or infinite")
     return cloud if valid.all() else Cloud(cloud.points[valid], None if cloud.labels is None else cloud.labels[valid])

@@ -34,7 +34,7 @@ def read_pcd(path: Path, wanted: LabelColumn) -> Cloud:
         dtype, body = metadata.build_dtype(), file.read()
 
     if metadata.data == "ascii":
-        records = np.loadtxt(io.BytesIO(body), [(name, np.float64) for name in dtype.names], ndmin=1)
+        records = np.loadtxt(io.BytesIO(body), np.dtype([(name, np.float64) for name in dtype.names or ()]), ndmin=1)
     else:
         compressed = metadata.data != "binary"
         size = struct.unpack("II", body[:8])[1] if compressed else len(body)
@@ -42,7 +42,8 @@ def read_pcd(path: Path, wanted: LabelColumn) -> Cloud:
             raise DataError("its compressed data is cut off")
         present = size // dtype.itemsize
         check_count(metadata.points, present if compressed else min(present, metadata.points))  # PCL pads binary files
-        records = PointCloud.from_fileobj(io.BytesIO("\n".join([*header, ""]).encode() + body)).pc_data
+        content = io.BytesIO("\n".join([*header, ""]).encode() + body)
+        records = PointCloud.from_fileobj(io.BufferedReader(content)).pc_data
     check_count(metadata.points, len(records))
     return from_fields(records, wanted)
 

@@ -57,8 +57,8 @@ def _shape_of(line: str) -> tuple[str | None, tuple[bool, ...]]:
     return dialect.separator, tuple(map(_is_number, dialect.cells(line)))
 
 
-def _looks_like_a_point(shape: tuple[str | None, tuple[bool, ...]]) -> bool:
-    return sum(shape[1]) >= 3
+def _is_comment(line: str) -> bool:
+    return line.startswith(("#", "//")) and not re.match(r"#(N/A|[A-Z/0]+[!?])", line)  # not a spreadsheet's error cell
 
 
 def _axis_columns(names: list[str]) -> list[int] | None:
@@ -82,7 +82,7 @@ def _header(preamble: list[NumberedLine], dialect: _Dialect, columns: int) -> li
     if preamble and columns > 3 and dialect.separator is not None:
         number, line = preamble[-1]
         cells = dialect.cells(line)
-        if len(cells) == columns and not line.startswith(("#", "//")) and not any(map(_is_number, cells)):
+        if len(cells) == columns and not _is_comment(line) and not any(map(_is_number, cells)):
             raise DataError(f"none of the columns on line {number} ({line.strip()[:60]}) is called x, y and z")
     return None
 
@@ -97,7 +97,7 @@ class _Rows:
     def __iter__(self) -> Iterator[str]:
         separator = self.dialect.separator
         for number, line in self.lines:
-            if line.startswith(("#", "//")):
+            if _is_comment(line):
                 continue
             if len(line) < 16 and line.strip(_BLANK).isdigit():  # PTS puts a count before each scan
                 self.declared += int(line.strip(_BLANK))
@@ -124,6 +124,38 @@ def _refuse_ambiguous_commas(rows: list[NumberedLine], dialect: _Dialect) -> Non
         raise DataError(f"it mixes decimal points with commas, so {with_comma[1]} on line {with_comma[0]} is ambiguous")
 
 
+def _layout(head: list[NumberedLine]) -> tuple[_Dialect, tuple[bool, ...], int]:
+    """How most rows are written, which of their cells are numbers, and the place in `head` of the first row."""
+    shapes = {place: _shape_of(line) for place, (_, line) in enumerate(head) if not _is_comment(line)}
+    counts = Counter(shape for shape in reversed(shapes.values()) if sum(shape[1]) >= 3)
+    if not counts:
+        raise DataError("it has no rows of three or more numbers")
+    separator, numeric = counts.most_common(1)[0][0]
+    # A broken first row is still a row, and must fail as one. It is not a title.
+    start = next(
+        place for place, (_, cells) in shapes.items() if sum(cells) >= 2 and (cells[0] or len(cells) >= len(numeric))
+    )
+    dialect = _Dialect(separator)
+    cells = [cell for cell in dialect.cells(head[start][1]) if cell]
+    is_numbering = cells == [str(column) for column in range(len(cells))] and any(
+        "." in line for _, line in head[start:]
+    )
+    return dialect, numeric, start + is_numbering  # pandas numbers the columns when they have no names
+
+
+def _unnamed_columns(
+    preamble: list[NumberedLine], body: list[NumberedLine], dialect: _Dialect, numeric: tuple[bool, ...]
+) -> list[int]:
+    """The columns of numbers, without a first one that only counts the rows."""
+    columns = [column for column, is_number in enumerate(numeric) if is_number]
+    firsts = [dialect.cells(line)[columns[0]] for _, line in body if _shape_of(line)[1] == numeric]
+    counts_rows = len(firsts) > 3 and any(
+        firsts == [str(row + first) for row in range(len(firsts))] for first in (0, 1)
+    )
+    is_pandas_index = bool(preamble) and dialect.cells(preamble[-1][1])[:2] == ["", "0"]
+    return columns[1:] if len(columns) > 3 and (counts_rows or is_pandas_index) else columns
+
+
 def read_text(path: Path, wanted: LabelColumn) -> Cloud:
     # Only numbers and a few column names are read, so a title in another encoding does no harm.
     with path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -131,45 +163,23 @@ def read_text(path: Path, wanted: LabelColumn) -> Cloud:
         head = list(islice(lines, _LINES_FOR_LAYOUT))
         if any("\0" in line for _, line in head):
             raise DataError("it is not UTF-8 text (it may be UTF-16 or binary); save it as UTF-8")
-        shapes = {number: _shape_of(line) for number, line in head if not line.startswith(("#", "//"))}
-        counts = Counter(shape for shape in reversed(shapes.values()) if _looks_like_a_point(shape))
-        if not counts:
-            raise DataError("it has no rows of three or more numbers")
-        shape = counts.most_common(1)[0][0]
-        # A broken first row is still a row, and must fail as one: it is not a title.
-        start = next(
-            place
-            for place, (number, _) in enumerate(head)
-            if number in shapes and (shapes[number] == shape or (sum(shapes[number][1]) >= 2 and shapes[number][1][0]))
-        )
-        dialect, numeric = _Dialect(shape[0]), shape[1]
-        # pandas numbers the columns when they have no names.
-        if [cell for cell in dialect.cells(head[start][1]) if cell] in (
-            [str(column) for column in range(len(numeric) - skipped)] for skipped in (0, 1)
-        ) and any("." in line for _, line in head[start + 1 :]):
-            start += 1
-        preamble, body = head[:start], head[start:]
-        _refuse_ambiguous_commas([row for row in body if row[0] in shapes], dialect)
+        dialect, numeric, start = _layout(head)
+        preamble, body = head[:start], [row for row in head[start:] if not _is_comment(row[1])]
+        _refuse_ambiguous_commas(body, dialect)
 
-        names = _header(preamble, dialect, len(numeric))
-        if names:
+        if names := _header(preamble, dialect, len(numeric)):
             field = label_field(names, wanted)
-            columns, label = _axis_columns(names) or [], None if field is None else names.index(field)
+            axes, label = _axis_columns(names) or [], None if field is None else names.index(field)
         else:
-            usable = [column for column, is_number in enumerate(numeric) if is_number]
-            firsts = [dialect.cells(line)[usable[0]] for number, line in body if shapes.get(number) == shape]
-            counted = [[str(row + first) for row in range(len(firsts))] for first in (0, 1)]
-            has_unnamed_first = bool(preamble) and dialect.cells(preamble[-1][1])[:2] == ["", "0"]
-            if len(usable) > 3 and (has_unnamed_first or (len(firsts) > 3 and firsts in counted)):
-                usable = usable[1:]  # row numbers
-            place = label_position(len(usable), wanted)
-            columns, label = usable[:3], None if place is None else wanted if isinstance(wanted, int) else usable[place]
+            columns = _unnamed_columns(preamble, body, dialect, numeric)
+            axes, label = columns[:3], label_position(len(numeric) if isinstance(wanted, int) else len(columns), wanted)
+            label = columns[label] if label is not None and not isinstance(wanted, int) else label
 
         counts_above = [row for row in preamble[-2:] if row[1].strip(_BLANK).isdigit()]
         rows = _Rows(chain(counts_above, body, lines), dialect)
-        used = columns if label is None else [*columns, label]
         # Reading the last number too shows a row that was cut short.
-        used.append(max(column for column, is_number in enumerate(numeric) if is_number))
+        last = max(column for column, is_number in enumerate(numeric) if is_number)
+        used = [*axes, *([] if label is None else [label]), last]
         try:
             table = np.loadtxt(rows, delimiter=dialect.separator, usecols=used, ndmin=2, comments=None)
         except ValueError as error:
