@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from uda_lightning.callbacks.support import callbacks_of, paired_data
+from uda_lightning.callbacks.support import callbacks_of, paired_data, reseed
 from uda_lightning.data import Domain, SourceBatch
 from uda_lightning.errors import SettingError
 from uda_lightning.evaluation import Outputs, gather_outputs
@@ -49,7 +49,8 @@ def side_pass(trainer: L.Trainer) -> Iterator[None]:
 
 
 def device_batches(trainer: L.Trainer, loader: DataLoader) -> Iterator[Any]:
-    for batch in loader:
+    for number, batch in enumerate(loader):
+        reseed(trainer, 1 << 30, number)  # a place that no training step has
         yield trainer.strategy.batch_to_device(trainer.precision_plugin.convert_input(batch))
 
 

@@ -3,6 +3,8 @@
 from typing import TypeVar
 
 import lightning as L
+import numpy as np
+import torch
 
 from uda_lightning.data import PairedDataModule
 from uda_lightning.errors import SettingError
@@ -23,6 +25,16 @@ def paired_data(trainer: L.Trainer) -> PairedDataModule:
     if not isinstance(data, PairedDataModule):
         raise SettingError("Adaptation needs a PairedDataModule: call trainer.fit(model, datamodule=data).")
     return data
+
+
+def reseed(trainer: L.Trainer, *place: int) -> None:
+    """Seed torch from where the run stands. Checkpoints hold no random state, and need none."""
+    # The pair sampler has streams 0 to 2 of this seed.
+    entropy = [paired_data(trainer).seed or 0, 3, trainer.current_epoch, *place, trainer.global_rank]
+    seed, device = int(np.random.SeedSequence(entropy).generate_state(1)[0]), trainer.strategy.root_device
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
 
 
 def class_names_of(module: L.LightningModule, num_classes: int) -> list[str]:

@@ -5,14 +5,13 @@ import math
 from typing import Any, ClassVar, Literal, get_args
 
 import lightning as L
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from uda_lightning import callbacks, losses
 from uda_lightning.callbacks import Phase, Schedule, SelfTraining
 from uda_lightning.callbacks.schedule import refuse_short_run
-from uda_lightning.callbacks.support import callbacks_of, find_callback, paired_data
+from uda_lightning.callbacks.support import callbacks_of, find_callback, paired_data, reseed
 from uda_lightning.data import Domain, PairedBatch, PairedDataModule, SourceBatch
 from uda_lightning.errors import DataError, require
 from uda_lightning.methods import checkpoint_format
@@ -211,12 +210,7 @@ class AdaptationModule(L.LightningModule):
             self._check_batch(batch)
         rounds = find_callback(trainer, SelfTraining) if self.schedule.phase is Phase.SELF_TRAINING else None
         self.optimization.set_rates(trainer.optimizers, self.schedule, rounds.learning_rate_scale if rounds else 1.0)
-        # Checkpoints hold no random state, so each step's is derived from where the step stands.
-        entropy = [paired_data(trainer).seed or 0, 3, self.current_epoch, batch_idx, self.global_rank]
-        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
-        torch.default_generator.manual_seed(seed)
-        if self.device.type != "cpu":
-            torch.get_device_module(self.device).manual_seed(seed)
+        reseed(trainer, batch_idx)
 
     def _check_batch(self, batch: PairedBatch) -> None:
         labels = batch.source.labels
