@@ -40,7 +40,7 @@ TINY_IMAGES = [
 
 def small(method):
     """Arguments that make a method quick on toy data, and let every one of its terms act there."""
-    options = {"discriminator_width": 16, "num_nodes": 8, "pyramid_width": 8, "voters": 1}
+    options = {"discriminator_width": 16, "num_nodes": 8, "pyramid_width": 8, "voters": 1, "unsure_deviations": 0.5}
     accepted = {name for kind in method.__mro__ for name in inspect.signature(kind.__init__).parameters}
     return {name: value for name, value in options.items() if name in accepted}
 

@@ -7,5 +7,4 @@ scenarios:
 methods:
   AdaBN: --config method/adabn.yaml
   PTSFA: --config method/ptsfa.yaml
-  Recipe: ""
 score: target_miou

@@ -59,7 +59,7 @@ def large_scan(folder: Path) -> None:
     np.savetxt(folder / "scan.xyz", points, "%.5f")
     for name, per_point in (("scan.ply", False), ("scan.xyz", False), ("scan.ply", True)):
         model = SourceOnly(num_classes=8, backbone_options={"per_point": per_point})
-        model.preprocessing = PointCloudDataModule("", "").preprocessing
+        model.preprocessing = PointCloudDataModule("source", "target").preprocessing
         predict(model, points[:5000])  # loads the kernels
         time_taken = seconds(partial(predict, model, folder / name))
         print(f"5,000,000 points in {name}, {'segmented' if per_point else 'classified'}: {time_taken:.1f} s")

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from tests.support import fit
-from uda_lightning import PTSFA
+from uda_lightning import DANN, PTSFA
 from uda_lightning.callbacks import IntermediateDomains, LambdaSchedule, Schedule, SelfTraining
 from uda_lightning.callbacks.selection import most_confident, neighbour_votes
 from uda_lightning.data import IGNORED
@@ -178,3 +178,14 @@ def test_self_training_survives_a_round_with_too_few_labels(threshold, bias):
 def test_neighbours_vote_by_cosine():
     features, votes = torch.tensor([[1.0, 0], [9, 1], [0, 1], [0.1, 5]]), torch.eye(2)[[0, 0, 1, 0]]
     assert neighbour_votes(torch.eye(2), features, votes, k=2).tolist() == [[1, 0], [0.5, 0.5]]
+
+
+def test_self_training_can_be_used_for_a_second_run():
+    rounds = SelfTraining(1, 1)
+    assert [fit(toy_model(PTSFA), toy_data(), epochs=3, callbacks=[rounds]).current_epoch for _ in range(2)] == [4, 4]
+
+
+def test_schedules_finish_with_max_steps():
+    model = toy_model(DANN, discriminator_width=8)
+    fit(model, toy_data(steps_per_epoch=20), epochs=-1, max_steps=5)
+    assert model.schedule.progress() == pytest.approx(4 / 5)

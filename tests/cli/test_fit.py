@@ -78,6 +78,7 @@ def test_an_unlabelled_target_trains_to_the_same_weights(points_arguments):
     ("flags", "cause"),
     [
         ("--data.source=nowhere", "nowhere does not exist"),
+        ("--data.target=", "target"),
         ("--trainer.max_epochs=2", "end before it adapts"),
         ("--config=point_cpu.yaml", "Did you mean points_cpu.yaml"),
         ("--model.colour=red", "colour"),
@@ -148,11 +149,13 @@ def test_flags_beside_a_checkpoint_are_honoured_or_refused(points_arguments, cap
         "--trainer.max_epochs=2",
     ):
         run("fit", "--ckpt_path", last(folder), flag, status=2)
+    for flag in ("--data.target=typo", "--start_from=other.ckpt"):
+        run("fit", "--ckpt_path", last(folder), flag, status=2)
     run("test", "--ckpt_path", last(folder), "--model.temperature=9", status=2)
     assert capsys.readouterr().err.count("fixed by the checkpoint") == 4 and results_of(folder)["epoch"] == 2
     run("fit", "--ckpt_path", last(folder), "--trainer.max_epochs=5", "--data.steps_per_epoch=3")
     assert results_of(folder)["epoch"] == 4 and torch.load(last(folder), weights_only=True)["global_step"] == 12
-    write_clouds("others", ("table",))
+    write_clouds("others", ("table",), splits=("test",))
     capsys.readouterr()
     run("test", "--ckpt_path", last(folder), "--data.target=others")
     scores = json.loads(capsys.readouterr().out)

@@ -53,6 +53,7 @@ def test_two_processes_count_each_sample_once_and_resume_exactly(points_argument
         "--trainer.devices=2",
         "--trainer.max_epochs=4",
         "--report=true",
+        "--select_by=information",
     ]
     python("-m", "uda_lightning", "fit", *arguments, "--trainer.default_root_dir=unbroken")
     (unbroken,) = Path("unbroken").iterdir()

@@ -61,3 +61,9 @@ def test_the_oracle_trains_on_the_target_and_needs_a_held_out_test():
     assert torch.equal(batch.source.inputs, target.tensors[0][batch.source.indices])
     with pytest.raises(SettingError, match="needs a test split"):
         PairedDataModule(labelled(9), target, oracle=True).setup("fit")
+
+
+def test_evaluation_leaves_the_random_generators_alone():
+    data, before = PairedDataModule(labelled(4), labelled(4)), torch.get_rng_state()
+    list(data.predict_dataloader())
+    assert torch.equal(torch.get_rng_state(), before)

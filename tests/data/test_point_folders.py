@@ -40,7 +40,7 @@ def training_points(data):
 def test_source_layouts(write, sizes):
     write("cad")
     write_clouds("scans", suffix=".xyz", flat=True)
-    for clutter in (".DS_Store", "._0_0.xyz", "README.txt", "labels.csv", "photo.jpg"):
+    for clutter in (".DS_Store", "._0_0.xyz", "README.txt", "labels.csv", "photo.jpg", "out.features.npy"):
         Path("scans", clutter).write_text("not points")
     data = prepared()
     assert data.class_names == list(CLASSES) and data.split_sizes() == {"source": sizes, "target": {"train": 12}}
@@ -75,6 +75,11 @@ def test_the_targets_folders_do_not_shape_training():
         (lambda: Path("scans/bed").rename("scans/Bed"), "not among bed, chair, table: Bed"),
         (lambda: np.save("scans/bed/0_1.npy", np.full((9, 3), np.nan)), r"0_1\.npy: all of its points are NaN"),
         (lambda: np.save("cad/bed/0_1.npy", np.ones((9, 3))), r"0_1\.npy: all of its points are in one place"),
+        (
+            lambda: (shutil.rmtree("cad"), write_clouds("cad", splits=("train", "eval"), split_first=True)),
+            "or test: eval",
+        ),
+        (lambda: (shutil.rmtree("cad"), write_clouds("cad", splits=("train", "extra"))), "or test: extra"),
         (lambda: np.save("cad/loose.npy", np.eye(3)), r"have none: cad.loose\.npy"),
         (lambda: [shutil.rmtree(f"cad/{name}") for name in CLASSES[1:]], "only one class"),
         (lambda: (shutil.rmtree("scans"), write_shards("scans")), "Give class_names"),

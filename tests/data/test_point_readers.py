@@ -111,6 +111,11 @@ def test_a_cut_off_file_is_an_error_and_never_partial_data(name):
             read_points(path)
 
 
+def test_an_objs_relative_indices_count_from_their_own_line():
+    Path("a.obj").write_text("".join(f"v 0 0 {z}\nv 1 0 {z}\nv 0 1 {z}\nf -3/1 -2/1 -1/1\n" for z in (0, 5)))
+    assert read_points("a.obj")[:, 2].mean() == pytest.approx(2.5, abs=0.1)
+
+
 def test_kitti_and_obj_have_no_count_but_show_a_broken_last_row():
     Path("a.bin").write_bytes(bytes(50))
     Path("a.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\nf 1 2")

@@ -22,8 +22,8 @@ def test_checkpoints_of_released_formats_open_whole_and_resume(path):
     assert model.class_names == expected["class_names"] and model.intermediate_domain.spread.any()
     (result,) = predict(model, torch.tensor(expected["points"]))
     assert result.probabilities.tolist() == pytest.approx(expected["probabilities"], abs=1e-5)
-    trainer = fit(model.train(), toy_data(), epochs=5, resume=path)
-    assert trainer.global_step == expected["steps"] + 2
+    trainer = fit(model, toy_data(), epochs=5, resume=path)
+    assert trainer.global_step == expected["steps"] + 2 and model.training
 
 
 def test_a_users_own_backbone_is_given_again():

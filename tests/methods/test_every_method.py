@@ -45,7 +45,7 @@ REACHES = {
     ("PointDAN", "disagreement"): {"backbone", "classifier", "second_classifier"},
     ("PointDAN", "mmd"): {"backbone", "attention"},
     **{("FixBi", term): {"backbone", "classifier", "twin"} for term in ("mixup", "matching", "consistency")},
-    ("FixBi", "penalty"): {"backbone", "classifier", "twin", "temperatures"},
+    ("FixBi", "penalty"): {"backbone", "classifier", "twin", "temperature_changes"},
 }
 
 

@@ -26,6 +26,7 @@ class Schedule:
     self_training_epochs: int = 0
     epoch: int = 0
     within_epoch: float = 0.0
+    unreached: float = 0.0  # the part of the last epoch that `max_steps` cuts off
 
     @property
     def phase(self) -> Phase:
@@ -38,25 +39,25 @@ class Schedule:
         position = self.epoch + (0 if per_epoch else self.within_epoch)
         if self.phase is Phase.SELF_TRAINING:
             return (position - self.epochs) / self.self_training_epochs
-        return position / max(1, self.epochs)
+        return position / (max(1, self.epochs) - self.unreached)
 
 
 def schedule_of(trainer: L.Trainer, batch_index: int = 0) -> Schedule:
     """The module's `warmup_epochs`, if it has that attribute, is the warm-up. None there means a tenth of the run."""
     added = sum(getattr(callback, "added_epochs", 0) for callback in callbacks_of(trainer))
     batches = trainer.num_training_batches
-    lengths = [] if trainer.max_epochs in (None, -1) else [trainer.max_epochs - added]
+    lengths: list[float] = [] if trainer.max_epochs in (None, -1) else [trainer.max_epochs - added]
     if trainer.max_steps != -1:
-        lengths.append(math.ceil(trainer.max_steps / math.ceil(batches / trainer.accumulate_grad_batches)))
+        lengths.append(trainer.max_steps / math.ceil(batches / trainer.accumulate_grad_batches))
     require(lengths, "Schedules depend on the length of the run: set the trainer's max_epochs or max_steps.")
-    epochs = min(lengths)
+    epochs = math.ceil(min(lengths))
     warmup = getattr(trainer.lightning_module, "warmup_epochs", 0)
     warmup = (
         max(1, int(epochs * getattr(trainer.lightning_module, "warmup_share", 0.1) + 1e-9))
         if warmup is None
         else warmup
     )
-    return Schedule(epochs, warmup, added, trainer.current_epoch, batch_index / batches)
+    return Schedule(epochs, warmup, added, trainer.current_epoch, batch_index / batches, epochs - min(lengths))
 
 
 def refuse_short_run(trainer: L.Trainer, least_epochs: int, reason: str) -> None:
@@ -95,6 +96,10 @@ class LambdaSchedule(L.Callback):
             "constant": 1.0,
         }
         return self.maximum * shapes[self.shape]
+
+    def on_train_start(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
+        if self.per_epoch and self.shape != "constant":
+            refuse_short_run(trainer, 2, "λ is still at its starting value in the first")
 
     def on_train_batch_start(
         self, trainer: L.Trainer, pl_module: L.LightningModule, batch: object, batch_idx: int

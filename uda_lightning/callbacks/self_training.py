@@ -1,6 +1,7 @@
 """Self-paced self-training, as a second phase after any method."""
 
 from typing import Any
+from weakref import WeakSet
 
 import lightning as L
 import torch
@@ -15,6 +16,9 @@ from uda_lightning.data import IGNORED
 from uda_lightning.errors import require
 from uda_lightning.evaluation import Outputs
 from uda_lightning.ops.scan_like import is_cloud
+
+# So that a trainer that fits twice is extended once, and a callback that is used again extends the next.
+_extended: WeakSet[L.Trainer] = WeakSet()
 
 
 class SelfTraining(L.Callback):
@@ -64,12 +68,13 @@ class SelfTraining(L.Callback):
         self.pseudo_labels = torch.zeros(0, dtype=torch.long)
 
     def setup(self, trainer: L.Trainer, pl_module: L.LightningModule, stage: str) -> None:
-        if stage == "fit" and self.rounds and not self.added_epochs and not getattr(trainer, "fast_dev_run", False):
+        if stage == "fit" and self.rounds and trainer not in _extended and not getattr(trainer, "fast_dev_run", False):
             require(
                 trainer.max_epochs not in (None, -1) and trainer.max_steps == -1,
                 "Self-training follows the trainer's max_epochs: set that, and not max_steps.",
             )
             require(hasattr(pl_module, "self_training_losses"), "SelfTraining needs an AdaptationModule.")
+            _extended.add(trainer)
             self.added_epochs = self.rounds * self.epochs_per_round
             trainer.fit_loop.max_epochs = (trainer.max_epochs or 0) + self.added_epochs
 

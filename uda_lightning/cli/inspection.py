@@ -87,8 +87,7 @@ def inspect(arguments: list[str]) -> int:
         ]
     try:
         if not (problems and getattr(data, "per_point", False)):  # per-point labels are found by reading every file
-            for domain in Domain:
-                data.labels(domain)
+            data.check()
     except DataError as error:
         problems.append(str(error))
     with replacing(options.output) as file:

@@ -52,6 +52,7 @@ class RunRecord(L.Callback):
     def write_config(self, trainer: L.Trainer) -> None:
         if trainer.is_global_zero and not self._written:
             self._written = True
+            (self.folder / "results.json").unlink(missing_ok=True)  # it describes weights that are about to change
             write_text(self.folder / "config.yaml", yaml.safe_dump(self.settings, sort_keys=False, allow_unicode=True))
             for logger in trainer.loggers:
                 logger.log_hyperparams(self.settings)

@@ -64,6 +64,10 @@ def with_absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
+def data_places(settings: Any) -> list[Any]:
+    return [_lookup(settings, f"data.init_args.{name}") for name in ("source", "target", "root")]
+
+
 def _model_settings(header: dict[str, Any], names_model: bool) -> dict[str, Any] | None:
     arguments = {name: value for name, value in header["arguments"].items() if name != "num_classes"}
     backbone, options = arguments.get("backbone", "dgcnn"), arguments.get("backbone_options")

@@ -21,7 +21,7 @@ from uda_lightning.cli.metrics_file import MetricsFile
 from uda_lightning.cli.parsing import AdaptationCLI
 from uda_lightning.cli.run_folder import RunRecord, choose_folder, write_results
 from uda_lightning.cli.run_outputs import predict_target, print_scores, write_report
-from uda_lightning.cli.stored_settings import refuse_changes, stored_arguments
+from uda_lightning.cli.stored_settings import data_places, refuse_changes, stored_arguments, with_absolute_paths
 from uda_lightning.cli.tracking import Tracking
 from uda_lightning.errors import require
 from uda_lightning.inference.loading import read_checkpoint, start_from
@@ -42,16 +42,12 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _build(cli: AdaptationCLI, checkpoint: dict[str, Any] | None) -> None:
-    """With a checkpoint, its classes rule the data, and no pretrained weights are fetched."""
-    data = cli.config.data.init_args
-    if checkpoint is not None and "class_names" in data:
-        names = checkpoint[KEY]["class_names"]
-        require(
-            data.class_names in (None, names), f"The checkpoint's classes are {names}, so class_names cannot differ."
-        )
-        data.class_names = names
+    """With a checkpoint no pretrained weights are fetched, and the data must have its classes."""
     with nullcontext() if checkpoint is None else without_pretrained_weights():
         cli.build()
+    if checkpoint is not None:
+        trained, found = checkpoint[KEY]["class_names"], cli.datamodule.class_names
+        require(found == trained, f"The checkpoint was trained on the classes {trained}, but the data have {found}.")
 
 
 def fit(arguments: list[str]) -> int:
@@ -61,6 +57,9 @@ def fit(arguments: list[str]) -> int:
         if cli.config.ckpt_path is None:
             return _run(cli)
         path = cli.config.ckpt_path  # from a config file
+    require(
+        _flag(arguments, "start_from") is None, "Give --ckpt_path to resume, or --start_from for a new run, not both."
+    )
     checkpoint = read_checkpoint(path)
     cli = AdaptationCLI("fit", stored_arguments(checkpoint, path, arguments, resuming=True))
     refuse_changes(checkpoint, cli.settings(), _FIXED_ON_RESUME, "To train on with other settings, use --start_from.")
@@ -105,7 +104,8 @@ def _run(cli: AdaptationCLI, resumed: Path | None = None, checkpoint: dict[str, 
         start_from(cli.model, checkpoint, config.start_from)
 
     header = {} if checkpoint is None else checkpoint[KEY]
-    folder = choose_folder(config.trainer.default_root_dir, resumed)
+    same_data = data_places(header.get("settings")) == data_places(with_absolute_paths(settings))
+    folder = choose_folder(config.trainer.default_root_dir, resumed if same_data else None)
     run_id = str(header.get("run_id")) if folder.exists() else os.environ.get("WANDB_RUN_ID", "")
     run_id = run_id if re.fullmatch(r"[\w-]{6,}", run_id) else secrets.token_hex(6)
     record = RunRecord(folder, settings, run_id, inherits_oracle=bool(header.get("oracle")))
@@ -138,8 +138,6 @@ def _run(cli: AdaptationCLI, resumed: Path | None = None, checkpoint: dict[str, 
     del checkpoint
     failed = True
     try:
-        if resumed is not None and trainer.is_global_zero:  # they describe weights that are about to change
-            (folder / "results.json").unlink(missing_ok=True)
         trainer.fit(cli.model, datamodule=cli.datamodule, ckpt_path=resumed, weights_only=True)
         _finish(trainer, cli, record, metrics, views, tracking)
         failed = False
@@ -157,7 +155,8 @@ def _finish(
     views: FeatureViews,
     tracking: Tracking | None,
 ) -> None:
-    model, data, folder, seconds = cli.model, cli.datamodule, record.folder, record.seconds
+    model, data, seconds = cli.model, cli.datamodule, record.seconds
+    folder = trainer.strategy.broadcast(record.folder)  # each process drew a name, and only the first one's is used
     record.write_config(trainer)
     last = folder / "checkpoints" / "last.ckpt"
     if trainer.strategy.broadcast(not last.exists()):  # a finished run was resumed into a new folder
@@ -212,7 +211,7 @@ def test(arguments: list[str]) -> int:
     cli.model.on_load_checkpoint(checkpoint)
     cli.model.load_state_dict(checkpoint["state_dict"])
     trainer = cli.instantiate_trainer(
-        logger=_as_list(cli.config_init.trainer.logger) or False, enable_checkpointing=False, callbacks=[]
+        logger=_as_list(cli.config_init.trainer.logger) or False, enable_checkpointing=False
     )
     trainer.test(cli.model, datamodule=cli.datamodule, verbose=False)
     if trainer.is_global_zero:

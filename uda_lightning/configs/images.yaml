@@ -1,3 +1,4 @@
+# Classifies your own images by fine-tuning, which needs a GPU. Give --data.source and --data.target.
 model:
   class_path: uda_lightning.IDAL
   init_args:

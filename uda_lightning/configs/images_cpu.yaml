@@ -1,3 +1,4 @@
+# Classifies your own images without a GPU: the backbone is frozen, and its features are computed once.
 model:
   class_path: uda_lightning.IDAL
   init_args:

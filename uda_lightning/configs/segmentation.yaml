@@ -1,3 +1,4 @@
+# Labels every point of your own clouds. Give --data.source and --data.target.
 model:
   class_path: uda_lightning.PTSFA
   init_args:

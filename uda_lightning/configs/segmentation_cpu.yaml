@@ -1,3 +1,4 @@
+# Labels every point of your own clouds: segmentation.yaml with a network and an input sized for two CPU cores.
 model:
   class_path: uda_lightning.PTSFA
   init_args:

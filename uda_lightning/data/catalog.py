@@ -15,7 +15,7 @@ _SPLIT_NAMES |= dict.fromkeys(("val", "valid", "validation"), "val")
 CLASS_NAMES_FILE = "shape_names.txt"
 _SIDE_FILE = re.compile(
     r"(readme|license|licence|notes?|sources|labels?|predictions|metadata|classes|(\w+_)?shape_names|\w*_files)"
-    r"\.(txt|csv|tsv)",
+    r"\.(txt|csv|tsv)|.*\.features\.npy",
     re.IGNORECASE,
 )
 
@@ -58,18 +58,32 @@ def read_lines(path: Path) -> list[str]:
         return text.split("\n")
 
 
-def find_files(root: Path, suffixes: Iterable[str], _ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Every sample file under a folder, in sorted order, without hidden files and the notes kept beside data."""
+def find_files(
+    root: Path,
+    suffixes: Iterable[str],
+    errors: list[DataError] | None = None,
+    _ancestors: frozenset[Path] = frozenset(),
+) -> Iterator[Path]:
+    """Every sample file under a folder, in sorted order, without hidden files and the notes kept beside data.
+
+    A folder that cannot be listed is an error, which is added to `errors` if that is given and raised otherwise.
+    """
     suffixes, real = tuple(suffixes), root.resolve()
     if real in _ancestors:  # a link back up the tree
         return
-    with reading(root):
-        entries = sorted(os.scandir(root), key=lambda entry: entry.name)
+    try:
+        with reading(root):
+            entries = sorted(os.scandir(root), key=lambda entry: entry.name)
+    except DataError as error:
+        if errors is None:
+            raise
+        errors.append(error)
+        return
     for entry in entries:
-        if entry.name.startswith((".", "__MACOSX", "@eaDir")):
+        if entry.name.startswith((".", "__MACOSX", "@eaDir", "lost+found")):
             continue
         if entry.is_dir():
-            yield from find_files(Path(entry.path), suffixes, _ancestors | {real})
+            yield from find_files(Path(entry.path), suffixes, errors, _ancestors | {real})
         elif entry.name.lower().endswith(suffixes) and not _SIDE_FILE.fullmatch(entry.name):
             yield Path(entry.path)
 
@@ -78,6 +92,12 @@ def _split_in_name(path: Path) -> str:
     """Shards carry their split in their name: train_0.h5, ply_data_test1.h5."""
     words = re.split(r"[^a-z]+", path.stem.lower())
     return next((_SPLIT_NAMES[word] for word in words if word in _SPLIT_NAMES), "train")
+
+
+def _share_subfolders(levels: list[tuple[str, ...]]) -> bool:
+    """Splits do, since each holds the classes."""
+    pairs = {level[:2] for level in levels if len(level) > 1}
+    return len({second for _, second in pairs}) < len(pairs)
 
 
 def scan_folder(
@@ -111,11 +131,11 @@ def scan_folder(
     # "train" is also one of VisDA's classes: a level holds splits only if it holds nothing else.
     names_at = [{level[depth].lower() for level in levels if len(level) > depth} for depth in (0, 1)]
     split_depth = next((depth for depth in (0, 1) if names_at[depth] and names_at[depth] <= _SPLIT_NAMES.keys()), None)
-    if split_depth is None and {"train", "test"} <= names_at[0] | names_at[1]:
-        strays = next((names - _SPLIT_NAMES.keys() for names in names_at if "test" in names), set())
-        raise DataError(
-            f"{root} has folders beside its train and test folders that are neither: {some_of(sorted(strays))}."
-        )
+    for names in names_at if split_depth is None else ():
+        splits = names & _SPLIT_NAMES.keys()
+        if len(splits) > 1 or (splits and names_at[1] and (names is names_at[1] or _share_subfolders(levels))):
+            strays = some_of(sorted(names - splits))
+            raise DataError(f"{root} has folders beside its splits that are not train, val or test: {strays}.")
 
     catalog = Catalog()
     if (folder / CLASS_NAMES_FILE).exists():

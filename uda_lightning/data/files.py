@@ -13,7 +13,7 @@ from uda_lightning.data.batches import Domain
 from uda_lightning.data.catalog import Catalog, Sample
 from uda_lightning.data.classes import label_indices, source_classes
 from uda_lightning.data.paired import PairedDataModule, Splits
-from uda_lightning.errors import DataError, some_of
+from uda_lightning.errors import DataError, require, some_of
 
 HELD_OUT_EVERY = 10
 
@@ -31,10 +31,11 @@ class FileDataModule(PairedDataModule):
         self, source: str | list[str], target: str | list[str], target_labelled: bool = True, **kwargs: Any
     ) -> None:
         super().__init__(source=None, target=None, **kwargs)
-        self.locations = {
-            domain: [Path(path).expanduser() for path in ([given] if isinstance(given, str | PathLike) else given)]
-            for domain, given in zip(Domain, (source, target), strict=True)
-        }
+        self.locations: dict[Domain, list[Path]] = {}
+        for domain, given in zip(Domain, (source, target), strict=True):
+            paths = [given] if isinstance(given, str | PathLike) else given
+            require(paths and all(paths), f"No {domain} folder was given.")  # an empty path would mean the current one
+            self.locations[domain] = [Path(path).expanduser() for path in paths]
         self.target_labelled = target_labelled
         self._catalogs: dict[Domain, Catalog] = {}
 
@@ -55,8 +56,6 @@ class FileDataModule(PairedDataModule):
 
     def catalog(self, domain: Domain) -> Catalog:
         if domain not in self._catalogs:
-            if not self.locations[domain] or any(str(location) == "" for location in self.locations[domain]):
-                raise DataError(f"No {domain} folder was given.")
             catalog = sum((self.scan(location, domain) for location in self.locations[domain]), Catalog())
             if domain is Domain.TARGET and not self.target_labelled:
                 catalog = Catalog([sample._replace(label=None) for sample in catalog.samples])
@@ -95,10 +94,8 @@ class FileDataModule(PairedDataModule):
             if count > 1:
                 rows["val"] = [max(row for row, sample in enumerate(samples) if sample.label == largest)]
                 rows["train"].remove(rows["val"][0])
-        if "train" not in rows:
-            raise DataError(
-                f"The {domain} ({some_of(self.locations[domain])}) has no training split, only {some_of(rows)}."
-            )
+        if "train" not in rows:  # enough for a test; `check` refuses to train on it
+            rows["train"] = list(rows.get("test") or rows["val"])
         if domain is Domain.TARGET:
             # Files are found class by class, so their order would tell training something about their labels.
             keys = self.content_keys(domain)
@@ -111,9 +108,18 @@ class FileDataModule(PairedDataModule):
         train = self.dataset(domain, rows["train"], training=True)
         return Splits(train, plain.get("val"), plain.get("test"), pool=plain["train"])
 
-    def setup(self, stage: str) -> None:
-        for domain in Domain:  # mistakes in the folders show before any file is prepared
+    def check(self, training: bool = True) -> None:
+        """Raise for any mistake in the folders."""
+        for domain in Domain:
+            splits = sorted({sample.split for sample in self.catalog(domain).samples})
+            if training and "train" not in splits:
+                raise DataError(
+                    f"The {domain} ({some_of(self.locations[domain])}) has no training split, only {some_of(splits)}."
+                )
             self.labels(domain)
+
+    def setup(self, stage: str) -> None:
+        self.check(training=stage == "fit")
         super().setup(stage)
 
     def target_samples(self) -> tuple[list[Sample], Dataset]:

@@ -89,7 +89,16 @@ class DomainSamples(Dataset):
         return size_of(self.dataset)
 
     def __getitem__(self, index: int) -> SourceBatch | TargetBatch | ScoredTargetBatch:
+        # Left seeded by an index, the generators would make whatever follows, even the next run, the same every time.
+        states = torch.get_rng_state(), np.random.get_state(), random.getstate()  # noqa: NPY002
         _seed_generators(index)
+        sample = self._sample(index)
+        torch.set_rng_state(states[0])
+        np.random.set_state(states[1])  # noqa: NPY002
+        random.setstate(states[2])
+        return sample
+
+    def _sample(self, index: int) -> SourceBatch | TargetBatch | ScoredTargetBatch:
         if self.domain is Domain.SOURCE:
             return _source_sample(self.dataset, index)
         inputs, label = _unpack(self.dataset[index])

@@ -61,7 +61,7 @@ def labelled_scores(predictions: Tensor, labels: Tensor, num_classes: int) -> di
         ).item(),
     }
     if labels.ndim == 2:
-        miou = ShapeMeanIoU(num_classes, sync_on_compute=False)
+        miou = ShapeMeanIoU(len(confusion), sync_on_compute=False)
         miou.update(predictions, labels)
         scores["miou"] = miou.compute().item()
     return scores

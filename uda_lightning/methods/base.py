@@ -16,7 +16,7 @@ from uda_lightning.data import Domain, PairedBatch, PairedDataModule, SourceBatc
 from uda_lightning.errors import DataError, require
 from uda_lightning.methods import checkpoint_format
 from uda_lightning.methods.optimization import Optimization, OptimizerName, RateSchedule
-from uda_lightning.networks import Encoding, Network, PointBackbone
+from uda_lightning.networks import Encoding, FeaturePyramid, Network, PointBackbone
 from uda_lightning.networks.backbones import build_backbone
 from uda_lightning.networks.state import ClassPrior
 from uda_lightning.ops.deformations import turn
@@ -222,18 +222,21 @@ class AdaptationModule(L.LightningModule):
         if labels.max() >= self.num_classes:
             raise DataError(f"The source has the label {int(labels.max())}, but num_classes is {self.num_classes}.")
 
+    def on_fit_start(self) -> None:
+        if not self.training:  # `load` leaves it so, and Lightning would train it that way
+            self.train()
+
     def on_train_start(self) -> None:
         warmup = callbacks.schedule_of(self.trainer).warmup_epochs
         refuse_short_run(self.trainer, warmup + 1, f"the warm-up takes {warmup}")
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # Layers added to a pretrained model learn at the full rate.
-        backbones = [
-            getattr(part.backbone, "pretrained", part.backbone) for part in self.modules() if isinstance(part, Network)
-        ]
+        backbones = [part.backbone for part in self.modules() if isinstance(part, Network)]
+        pretrained = [part.pretrained if isinstance(part, FeaturePyramid) else part for part in backbones]
         # Lightning cannot clip the gradients of a fused optimiser under mixed precision.
         fused = self.device.type in ("cpu", "cuda") and not (self._trainer and self.trainer.gradient_clip_val)
-        return self.optimization.build(self, [part for part in backbones if isinstance(part, nn.Module)], fused)
+        return self.optimization.build(self, pretrained, fused)
 
     def configure_callbacks(self) -> list[L.Callback]:
         defaults = [
@@ -248,6 +251,10 @@ class AdaptationModule(L.LightningModule):
     # Data, evaluation and checkpoints.
 
     def setup(self, stage: str) -> None:
+        require(
+            self.trainer.precision not in ("16-true", "bf16-true"),
+            "Statistics need float32 weights: use a mixed precision.",
+        )
         data = paired_data(self.trainer) if stage == "fit" else getattr(self.trainer, "datamodule", None)
         if not isinstance(data, PairedDataModule):
             return

@@ -22,6 +22,7 @@ from uda_lightning.networks import (
 )
 
 _SOURCE_SHARES = (0.7, 0.3)
+_FIRST_TEMPERATURE = 5.0
 
 
 class FixBi(DANN):
@@ -36,6 +37,7 @@ class FixBi(DANN):
         penalty_weight: The weight of the self-penalty.
         matching_weight: The weight of the other network's labels.
         consistency_weight: The weight of their agreement on an even mixture.
+        unsure_deviations: How far below its batch's mean confidence a prediction is unsure. 2 needs a batch of 6.
     """
 
     tasks = ("classification",)
@@ -48,6 +50,7 @@ class FixBi(DANN):
         penalty_weight: float = 1.0,
         matching_weight: float = 1.0,
         consistency_weight: float = 1.0,
+        unsure_deviations: float = 2.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -57,7 +60,9 @@ class FixBi(DANN):
         self.warmup_epochs, self.mixup_weight, self.penalty_weight = warmup_epochs, mixup_weight, penalty_weight
         self.matching_weight, self.consistency_weight = matching_weight, consistency_weight
         self.twin = copy.deepcopy(self.network, {id(self.backbone): self.backbone} if self.freeze_backbone else {})
-        self.temperatures = nn.Parameter(torch.full((2,), 5.0))
+        self.unsure_deviations = unsure_deviations
+        # Kept as changes, so that weight decay draws a temperature back to its start and not to 0.
+        self.temperature_changes = nn.Parameter(torch.zeros(2))
 
     def on_train_start(self) -> None:
         super().on_train_start()
@@ -90,17 +95,18 @@ class FixBi(DANN):
                 self.encode(source, Domain.SOURCE)
         on_target = torch.stack([logits_of(network, target, Domain.TARGET) for network in networks])
         confidence, guesses = losses.probabilities_of(on_target).max(-1)
-        is_sure = confidence >= confidence.mean(1, keepdim=True) - 2 * confidence.std(1, keepdim=True)
-        mixup = [
-            losses.mixed_cross_entropy(
-                logits_of(network, target.lerp(source, share)), batch.source.labels, guess, share
-            )
-            for network, share, guess in zip(networks, _SOURCE_SHARES, guesses, strict=True)
-        ]
+        is_sure = confidence >= confidence.mean(1, keepdim=True) - self.unsure_deviations * confidence.std(
+            1, keepdim=True
+        )
+        mixup = []
+        for network, share, guess in zip(networks, _SOURCE_SHARES, guesses, strict=True):
+            logits = logits_of(network, target.lerp(source, share))
+            of_source = losses.cross_entropy(self.source_prior(logits), batch.source.labels)
+            mixup.append(share * of_source + (1 - share) * losses.cross_entropy(logits, guess))
         terms = {"mixup": self.mixup_weight * (mixup[0] + mixup[1])}
 
         if 2 * self.schedule.epoch < self.schedule.warmup_epochs + self.schedule.epochs:
-            softened = (on_target / self.temperatures[:, None, None]).softmax(-1).amax(-1)
+            softened = (on_target / (_FIRST_TEMPERATURE + self.temperature_changes)[:, None, None]).softmax(-1).amax(-1)
             penalties = -(1 - softened).clamp_min(1e-6).log() * ~is_sure
             return terms | {"penalty": self.penalty_weight * (penalties.sum(1) / (~is_sure).sum(1).clamp_min(1)).sum()}
         taught = torch.where(is_sure, guesses, IGNORED).flip(0)

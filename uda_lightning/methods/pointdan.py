@@ -56,8 +56,9 @@ class PointDAN(AdaptationModule):
         return [LambdaSchedule(1.0, "sine", per_epoch=False)]
 
     def encode(self, inputs: Tensor, domain: Domain | str = Domain.TARGET) -> Encoding:
-        features, logits = super().encode(inputs, domain)
-        return Encoding(features, (logits + self.second_classifier(features)) / 2)
+        features, logits = self.network(inputs, domain)
+        logits = (logits + self.second_classifier(features)) / 2
+        return Encoding(features, self.source_prior(logits) if domain == Domain.SOURCE else logits)
 
     def _features_and_nodes(self, points: Tensor, domain: Domain) -> tuple[Tensor, Tensor]:
         with self.network.statistics_of(domain):

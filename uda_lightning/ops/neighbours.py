@@ -93,9 +93,9 @@ def edge_max(halves: Tensor, neighbours: Tensor, slope: float) -> Tensor:
     if uses_kernels(halves):
         return _EdgeMax.apply(halves, neighbours, slope)
     of_neighbour, of_centre = halves.chunk(2, dim=-1)
-    largest = (
-        gather_points(of_neighbour, neighbours).amax(2) if _is_exporting() else _bag(of_neighbour, neighbours, "max")
-    )
+    # `embedding_bag` exports as a loop, and on CUDA its maximum has no deterministic backward pass.
+    gathers = _is_exporting() or (halves.is_cuda and torch.are_deterministic_algorithms_enabled())
+    largest = gather_points(of_neighbour, neighbours).amax(2) if gathers else _bag(of_neighbour, neighbours, "max")
     return F.leaky_relu(largest + of_centre, slope)
 
 

@@ -7,6 +7,7 @@ model:
     penalty_weight: 1.0
     matching_weight: 1.0
     consistency_weight: 1.0
+    unsure_deviations: 2.0
     domain_weight: 1.0
     discriminator_width: 1024
     scan_like: 0.0

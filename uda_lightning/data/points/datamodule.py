@@ -139,6 +139,9 @@ class PointCloudDataModule(FileDataModule):
             not per_point or all(name.lstrip("-").isdigit() for name in self.given_class_names or ()),
             "For segmentation, class_names are the label ids that the files use.",
         )
+        require(
+            str(ignore_label) not in (self.given_class_names or ()), "ignore_label cannot be one of the class_names."
+        )
         self._caches: dict[Domain, CachedRows] = {}
 
     @property

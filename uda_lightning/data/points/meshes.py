@@ -57,7 +57,12 @@ def read_ply(path: Path, wanted: LabelColumn) -> Cloud:
         if [name for name in counts if counts[name]][-1] == "face":
             _check_last_face(rows[-1])
         body = "\n".join(rows).encode()
-    loaded = load_ply(io.BytesIO(header.encode() + body), fix_texture=False, skip_materials=True)
+    try:
+        loaded = load_ply(io.BytesIO(header.encode() + body), fix_texture=False, skip_materials=True)
+    except ValueError as error:
+        if counts.get("face") and "format binary" in header:
+            raise DataError("it is cut off, or mixes triangles with other faces; export it triangulated") from error
+        raise
     cloud = from_fields(loaded["metadata"]["_ply_raw"]["vertex"]["data"], wanted)
     check_count(counts["vertex"], len(cloud.points))
     faces = loaded.get("faces")
@@ -104,8 +109,14 @@ def read_obj(path: Path, wanted: LabelColumn) -> Cloud:
     short = next((row for row in rows if len(row.split()) < 4), None)
     if short is not None or not rows:
         raise DataError(f"the line '{short}' is cut off" if rows else "it has no vertices")
-    geometry = re.sub(r"/\S*", "", "\n".join(" ".join(row.split()) for row in rows))
-    return _joined(load_obj(io.StringIO(geometry), skip_materials=True, maintain_order=True))
+    lines, num_vertices = [], 0
+    for kind, *values in map(str.split, rows):
+        num_vertices += kind == "v"
+        if kind == "f":  # a negative index counts back from here, where trimesh would count from the file's end
+            corners = [int(value.partition("/")[0]) for value in values]
+            values = [str(corner + (num_vertices + 1) * (corner < 0)) for corner in corners]
+        lines.append(" ".join([kind, *values]))
+    return _joined(load_obj(io.StringIO("\n".join(lines)), skip_materials=True, maintain_order=True))
 
 
 def read_stl(path: Path, wanted: LabelColumn) -> Cloud:

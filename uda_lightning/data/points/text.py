@@ -16,6 +16,7 @@ from uda_lightning.errors import DataError
 _LINES_FOR_LAYOUT = 200
 _BLANK = ' \t\r\n,;"\x1a'  # a spreadsheet writes an empty row as its separators
 _AXIS_NAMES = (("x", "easting", "points:0"), ("y", "northing", "points:1"), ("z", "elevation", "points:2"))
+_ID_NAMES = ("id", "index", "n", "no", "nr", "p", "pt", "point", "number", "name", "time")
 
 NumberedLine = tuple[int, str]
 
@@ -26,7 +27,7 @@ class _Dialect:
 
     def cells(self, line: str) -> list[str]:
         if self.separator is None:
-            return line.split()
+            return [word.strip('"') for word in line.split()]
         cells = next(csv.reader([line], delimiter=self.separator, skipinitialspace=True))
         while cells and not cells[-1].strip():
             cells.pop()
@@ -66,23 +67,32 @@ def _axis_columns(names: list[str]) -> list[int] | None:
     return None if None in found else [column for column in found if column is not None]
 
 
-def _header(preamble: list[NumberedLine], dialect: _Dialect, columns: int) -> list[str] | None:
+def _header(preamble: list[NumberedLine], first_row: str, dialect: _Dialect) -> list[str] | None:
     """The column names, if a line above the points gives them."""
+    columns = len(dialect.cells(first_row))
     for number, line in reversed(preamble):
-        text = re.sub(r"\s*[\[(].*?[\])]", "", line.lstrip("/#% "))  # `//X`, `X [m]` and `x (mm)` are all x
+        # `//X`, `# columns: x`, `X [m]` and `x (mm)` are all x.
+        text = re.sub(r"^[\w ]+: +|\s*[\[(].*?[\])]", "", line.lstrip("/#% "))
         for cells in (dialect.cells(text), re.split(r"\s*[,;]\s*|\s+", text.strip())):
             names = [cell.strip("'\" ").lower() for cell in cells]
-            if _axis_columns(names):
-                if (len(names) < columns and dialect.separator == ",") or max(_axis_columns(names) or []) >= columns:
-                    raise DataError(
-                        f"line {number} names {len(names)} columns but the rows have {columns}; "
-                        "if the numbers have decimal commas, separate the columns with semicolons"
-                    )
+            if not (axes := _axis_columns(names)):
+                continue
+            if len(names) == columns - 1 and first_row.startswith('"'):  # R gives its row names no heading
+                return ["", *names]
+            # Between separators a name keeps its place. Between blanks, one of two words would shift the rest.
+            keeps_places = dialect.separator is not None and cells == dialect.cells(text) and max(axes) < columns
+            if len(names) == columns or (keeps_places and (len(names) > columns or dialect.separator != ",")):
                 return names
-    if preamble and columns > 3 and dialect.separator is not None:
+            advice = "; if the numbers have decimal commas, separate the columns with semicolons"
+            raise DataError(
+                f"line {number} names {len(names)} columns but the rows have {columns}"
+                + advice * (dialect.separator == ",")
+            )
+    if preamble and columns > 3 and not _is_comment(preamble[-1][1]):
         number, line = preamble[-1]
         cells = dialect.cells(line)
-        if len(cells) == columns and not _is_comment(line) and not any(map(_is_number, cells)):
+        is_title = dialect.separator is None and cells[0].lower().rstrip(".") not in _ID_NAMES
+        if len(cells) == columns and not is_title and not any(map(_is_number, cells)):
             raise DataError(f"none of the columns on line {number} ({line.strip()[:60]}) is called x, y and z")
     return None
 
@@ -167,7 +177,7 @@ def read_text(path: Path, wanted: LabelColumn) -> Cloud:
         preamble, body = head[:start], [row for row in head[start:] if not _is_comment(row[1])]
         _refuse_ambiguous_commas(body, dialect)
 
-        if names := _header(preamble, dialect, len(numeric)):
+        if names := _header(preamble, next(line for _, line in body if _shape_of(line)[1] == numeric), dialect):
             field = label_field(names, wanted)
             axes, label = _axis_columns(names) or [], None if field is None else names.index(field)
         else:
