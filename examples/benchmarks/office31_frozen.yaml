@@ -15,4 +15,3 @@ methods:
   TSA: --config method/tsa.yaml
   PTSFA: --config method/ptsfa.yaml
   FixBi: --config method/fixbi.yaml
-  Recipe: ""

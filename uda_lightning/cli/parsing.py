@@ -1,6 +1,7 @@
 """The LightningCLI: from arguments to a model, data and trainer settings."""
 
 from argparse import ArgumentError
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,6 +14,8 @@ from uda_lightning.cli.tracking import WandbOptions
 from uda_lightning.data import PairedDataModule
 from uda_lightning.errors import SettingError, require
 from uda_lightning.methods import AdaptationModule
+from uda_lightning.methods.checkpoint_format import KEY
+from uda_lightning.networks.image_backbones import without_pretrained_weights
 
 SelectBy = Literal[
     "last",
@@ -90,6 +93,16 @@ class AdaptationCLI(LightningCLI):
         settings = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
         return {name: value for name, value in settings.items() if name not in ("ckpt_path", "config")}
 
-    def build(self) -> None:
-        self.config_init = self.parser.instantiate_classes(self.config)
+    def build(self, checkpoint: dict[str, Any] | None = None) -> None:
+        """With a checkpoint, no pretrained weights are fetched, and the data must have its classes."""
+        with nullcontext() if checkpoint is None else without_pretrained_weights():
+            self.config_init = self.parser.instantiate_classes(self.config)
         self.datamodule, self.model = self.config_init["data"], self.config_init["model"]
+        if checkpoint is not None:
+            trained, found = checkpoint[KEY]["class_names"], self.datamodule.class_names
+            require(found == trained, f"The checkpoint has the classes {trained}, but the data have {found}.")
+
+    def trainer_objects(self, name: str) -> list[Any]:
+        """The user's own callbacks, loggers or plugins."""
+        given = self.config_init.trainer[name]
+        return [] if given is None or isinstance(given, bool) else list(given) if isinstance(given, list) else [given]

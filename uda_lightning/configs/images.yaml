@@ -4,7 +4,6 @@ model:
   init_args:
     backbone: convnext_tiny.fb_in22k_ft_in1k
     bottleneck_dim: 256
-    confusion_weight: 1.0
     optimizer: adamw
     learning_rate: 0.001
     backbone_lr_scale: 0.03

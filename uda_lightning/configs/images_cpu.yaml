@@ -5,7 +5,6 @@ model:
     backbone: resnet50.tv_in1k
     freeze_backbone: true
     bottleneck_dim: 256
-    confusion_weight: 1.0
     optimizer: adamw
     learning_rate: 0.001
     weight_decay: 0.001

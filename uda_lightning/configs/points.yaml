@@ -4,8 +4,6 @@ model:
   init_args:
     backbone: dgcnn
     learning_rate: 0.001
-    scan_like: 0.8
-    class_balance: 1.0
     rotation_votes: 6
 data:
   class_path: uda_lightning.data.PointCloudDataModule
@@ -17,9 +15,8 @@ trainer:
   max_epochs: 40
   check_val_every_n_epoch: 5
 self_training:
-  rounds: 15
-  epochs_per_round: 4
+  rounds: 10
+  epochs_per_round: 2
   threshold: 0.6
   scan_like: 0.8
   information_weight: 1.0
-  learning_rate_scale: 1.0

@@ -8,8 +8,6 @@ model:
       pooled_width: 256
       head_widths: [64, 64]
     learning_rate: 0.003
-    scan_like: 0.8
-    class_balance: 1.0
     rotation_votes: 6
 data:
   class_path: uda_lightning.data.PointCloudDataModule
@@ -21,9 +19,8 @@ trainer:
   max_epochs: 12
   check_val_every_n_epoch: 3
 self_training:
-  rounds: 9
-  epochs_per_round: 2
+  rounds: 6
+  epochs_per_round: 1
   threshold: 0.6
   scan_like: 0.8
   information_weight: 1.0
-  learning_rate_scale: 1.0
