@@ -29,7 +29,8 @@ def clock(owner: type, method: str, account: str) -> None:
     def timed(*args: Any, **kwargs: Any) -> Any:
         start = time.perf_counter()
         result = original(*args, **kwargs)
-        spent[account] += time.perf_counter() - start
+        if not spent["fit"]:  # the test and the predictions come after it
+            spent[account] += time.perf_counter() - start
         return result
 
     setattr(owner, method, timed)
@@ -43,7 +44,7 @@ def whole_run() -> None:
     clock(IntermediateDomains, "build", "stages")
     arguments = ["fit", "--config=demo.yaml", "--data.num_points=1024", "--data.batch_size=8", "--report=false"]
     arguments += ["--model.backbone_options.widths=[64,64,128,256]", "--model.backbone_options.pooled_width=1024"]
-    arguments += ["--data.shapes_per_class=16", "--trainer.max_epochs=11", "--trainer.accelerator=cpu"]
+    arguments += ["--data.shapes_per_class=12", "--trainer.max_epochs=11", "--trainer.accelerator=cpu"]
     methods = {
         "warm-up": ["--config=method/source_only.yaml", "--trainer.max_epochs=1"],  # caches the data and the kernels
         "SourceOnly": ["--config=method/source_only.yaml"],
@@ -66,6 +67,8 @@ def idal_step() -> None:
     optimizer, images, rows = model.configure_optimizers(), torch.randn(2, 16, 3, 224, 224), torch.arange(16)
     batch = PairedBatch(SourceBatch(images[0], rows, rows), TargetBatch(images[1], rows))
 
+    direction = torch.randn(16, model.backbone_width)
+
     def step() -> None:
         model.zero_grad()
         model.training_step(batch, 0)["loss"].backward()
@@ -73,7 +76,7 @@ def idal_step() -> None:
 
     def extractor() -> None:
         model.zero_grad()
-        sum(model.backbone(domain).square().mean() for domain in images).backward()
+        sum((model.backbone(domain) * direction).mean() for domain in images).backward()
 
     times = in_turn({"step": step, "extractor": extractor}, repeats=3)
     print(f"IDAL's step takes {times['step']:.2f} s, {times['step'] / times['extractor']:.3f} x its extractor's passes")
