@@ -42,7 +42,7 @@ class Tracking:
         self.is_offline = mode in ("offline", "dryrun")
         self.logger = WandbLogger(
             name=options.name or folder.name,
-            save_dir=folder,
+            save_dir=folder.absolute(),  # W&B's service may have another working directory
             id=run_id,
             project=options.project,
             entity=options.entity,
