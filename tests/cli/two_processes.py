@@ -1,4 +1,4 @@
-"""Trains every method under DDP, and compares what the two processes hold."""
+"""Trains and self-trains every method under DDP, and compares what the two processes hold."""
 
 import lightning as L
 import torch

@@ -52,7 +52,7 @@ REACHES = {
 @pytest.mark.parametrize(("method", "task"), CASES)
 def test_each_term_reaches_the_parameters_that_it_should(method, task):
     model, data = toy_model(method, task, **small(method)), toy_data(task, batch_size=24)
-    fit(model, data)
+    fit(model, data, epochs=3, limit_val_batches=0)
     parameters = {
         name.removeprefix("network."): value for name, value in model.named_parameters() if value.requires_grad
     }
@@ -87,18 +87,6 @@ def test_self_training_never_sees_target_labels(task):
     assert model.schedule.phase is Phase.SELF_TRAINING and model.trainer.callback_metrics["train/pseudo_label"] > 0
     assert not differences(model, trained("shuffled")) and not differences(model, trained("none"))
     assert differences(model, trained("true", rounds=0))
-
-
-@pytest.mark.parametrize("method", METHODS.values())
-def test_self_training_follows_any_method(method):
-    task = "images" if method is FixBi else "points" if "classification" in method.tasks else "segmentation"
-    trainer = fit(
-        toy_model(method, task, **small(method)),
-        toy_data(task),
-        epochs=3,
-        callbacks=[SelfTraining(1, 1, threshold=0.0)],
-    )
-    assert trainer.current_epoch == 4 and trainer.callback_metrics["train/pseudo_label"].isfinite()
 
 
 class Plain(AdaptationModule):
