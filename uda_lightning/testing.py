@@ -23,7 +23,8 @@ Task = Literal["points", "segmentation", "images"]
 TargetLabels = Literal["true", "shuffled", "none"]
 CHECKS = ("target_labels", "terms", "resume", "load", "mixed_precision")
 
-_CLASSES, _SAMPLES, _POINTS, _SIDE = 3, 24, 32, 16
+_CLASSES, _SAMPLES, _POINTS = 3, 24, 32
+_SIDE = 48  # on feature maps of one pixel, PyTorch's bf16 convolution for CPUs can give NaN gradients
 _POINT_BACKBONE = {"widths": [8, 8], "pooled_width": 16, "k": 4, "head_widths": [8, 8]}
 _BACKBONES: dict[str, dict[str, Any]] = {
     "points": {"backbone": "dgcnn", "backbone_options": _POINT_BACKBONE},

@@ -28,6 +28,8 @@ def test_each_tasks_loss_falls_in_a_short_run(method, terms):
     model.schedule, model.strength = Schedule(epochs=2, warmup_epochs=1), 1.0
     optimizer, history = torch.optim.Adam(model.parameters(), 0.01), []
     for batch in data.train_dataloader():
+        if method is GAST:  # a symmetric blob cannot show how it was turned
+            batch = type(batch)(*(part._replace(inputs=part.inputs.abs()) for part in batch))
         if method is FD:
             batch = type(batch)(*(part._replace(views=(part.inputs,)) for part in batch))
         values = torch.stack([value for name, value in model.losses(batch).items() if name in terms])
