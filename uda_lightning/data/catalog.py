@@ -139,8 +139,8 @@ def scan_folder(
 
     catalog = Catalog()
     if (folder / CLASS_NAMES_FILE).exists():
-        names = [class_name(line.strip()) for line in read_lines(folder / CLASS_NAMES_FILE) if line.strip()]
-        catalog.numbering = dict(enumerate(names))
+        listed = [class_name(line.strip()) for line in read_lines(folder / CLASS_NAMES_FILE) if line.strip()]
+        catalog.numbering = dict(enumerate(listed))
     for path, level in zip(paths, levels, strict=True):
         folders = list(level)
         split = (
