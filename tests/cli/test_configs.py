@@ -185,3 +185,10 @@ def test_a_benchmark_is_downloaded_checked_and_unpacked_once():
         len(list(found.rglob("*.jpg"))) == 12
         and locate(Path("root"), ["amazon"], Download("set.tar.gz", url), False) == found
     )
+
+
+def test_the_oracle_is_source_only_on_other_data():
+    assert read_config("oracle.yaml") == {
+        **read_config("method/source_only.yaml"),
+        "data": {"init_args": {"oracle": True}},
+    }
