@@ -111,6 +111,48 @@ def test_a_cut_off_file_is_an_error_and_never_partial_data(name):
             read_points(path)
 
 
+def write_polygons(path, vertices, polygons, encoding):
+    if path.suffix != ".ply":
+        start, marks = (f"OFF\n{len(vertices)} {len(polygons)} 0\n", "") if path.suffix == ".off" else ("", "v ")
+        lines = [marks + " ".join(map(str, vertex)) for vertex in vertices]
+        faces = [["f", *(corners + 1)] if marks else [len(corners), *corners] for corners in polygons]
+        return path.write_text(start + "\n".join(lines + [" ".join(map(str, face)) for face in faces]) + "\n")
+    header = f"ply\nformat {encoding} 1.0\nelement vertex {len(vertices)}\n"
+    header += "".join(f"property float {axis}\n" for axis in "xyz") + f"element face {len(polygons)}\n"
+    header += "property uchar flags\nproperty list uchar uint vertex_indices\nproperty list int float texcoord\n"
+    header += "element edge 0\nproperty int vertex1\nelement camera 1\nproperty double focal\nend_header\n"
+    rows = [("3f", vertex) for vertex in vertices]
+    rows += [(f"BB{len(corners)}Ii2f", (7, len(corners), *corners, 2, 0.5, 0.25)) for corners in polygons]
+    rows.append(("d", (35.0,)))
+    if encoding == "ascii":
+        return path.write_text(header + "".join(" ".join(map(str, values)) + "\n" for _, values in rows))
+    order = "<" if "little" in encoding else ">"
+    return path.write_bytes(header.encode() + b"".join(struct.pack(order + kinds, *values) for kinds, values in rows))
+
+
+@pytest.mark.parametrize("sizes", [(3, 3, 3), (4, 4), (5, 5), (3, 4, 7), (4, 3, 5), (6, 3, 3)], ids=str)
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("a.off", None), ("a.obj", None)]
+    + [("a.ply", encoding) for encoding in ("ascii", "binary_little_endian", "binary_big_endian")],
+)
+def test_faces_may_have_any_mix_of_corners(name, encoding, sizes):
+    # Regular polygons in the unit circle, each at a height of its own.
+    angles = [2 * np.pi * np.arange(size) / size for size in sizes]
+    vertices = np.vstack([np.c_[np.cos(turn), np.sin(turn), 0 * turn + z] for z, turn in enumerate(angles)])
+    polygons = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+    write_polygons(Path(name), vertices, polygons, encoding)
+    mesh = read_cloud(Path(name))
+    first, second, third = mesh.points[mesh.faces].transpose(1, 0, 2)
+    areas = np.bincount(first[:, 2].astype(int), np.linalg.norm(np.cross(second - first, third - first), axis=1) / 2)
+    np.testing.assert_allclose(areas, [size / 2 * np.sin(2 * np.pi / size) for size in sizes], rtol=1e-6)
+    whole = Path(name).read_bytes()
+    for length in range(len(whole) - 5) if name == "a.ply" else ():
+        Path(name).write_bytes(whole[:length])
+        with pytest.raises(DataError, match=name):
+            read_cloud(Path(name))
+
+
 def test_an_objs_relative_indices_count_from_their_own_line():
     Path("a.obj").write_text("".join(f"v 0 0 {z}\nv 1 0 {z}\nv 0 1 {z}\nf -3/1 -2/1 -1/1\n" for z in (0, 5)))
     assert read_points("a.obj")[:, 2].mean() == pytest.approx(2.5, abs=0.1)

@@ -20,7 +20,7 @@ from uda_lightning.data.catalog import Sample
 from uda_lightning.errors import DataError, reading
 
 CACHE_VARIABLE = "UDA_LIGHTNING_CACHE"
-_LAYOUT = 1  # raise it when a reader or a preparation starts to give other values
+_LAYOUT = 2  # raise it when a reader or a preparation starts to give other values
 _SAMPLES_PER_WORKER = 64
 
 Result = TypeVar("Result")

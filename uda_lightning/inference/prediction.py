@@ -19,9 +19,8 @@ from uda_lightning.data.catalog import Sample, find_files
 from uda_lightning.data.images.preparation import ImagePreparation
 from uda_lightning.data.images.readers import IMAGE_SUFFIXES, as_rgb, read_image
 from uda_lightning.data.points.arrays import from_array
-from uda_lightning.data.points.datamodule import stacked_rows
 from uda_lightning.data.points.preparation import PointPreparation
-from uda_lightning.data.points.readers import POINT_SUFFIXES, read_cloud
+from uda_lightning.data.points.readers import POINT_SUFFIXES, read_cloud, stacked_rows
 from uda_lightning.errors import CheckpointError, DataError, reading, require
 from uda_lightning.inference.loading import load
 from uda_lightning.methods import AdaptationModule

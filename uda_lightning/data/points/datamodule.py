@@ -18,25 +18,10 @@ from uda_lightning.data.batches import IGNORED, Domain
 from uda_lightning.data.cache import CachedRows, all_or_errors, attempt_all, cached_rows, fingerprint
 from uda_lightning.data.catalog import Catalog, Sample, scan_folder
 from uda_lightning.data.files import FileDataModule
-from uda_lightning.data.points.arrays import stack_contents
 from uda_lightning.data.points.cloud import AUTO, LabelColumn
 from uda_lightning.data.points.preparation import Normalization, PointPreparation, UpAxis
-from uda_lightning.data.points.readers import ARRAY_SUFFIXES, POINT_SUFFIXES, read_cloud
+from uda_lightning.data.points.readers import POINT_SUFFIXES, read_cloud, stacked_rows
 from uda_lightning.errors import DataError, reading, require, some_of
-
-
-def stacked_rows(path: Path) -> list[int | None] | None:
-    """The class numbers of the clouds that a file stacks, or None for a file with one cloud."""
-    if path.suffix.lower() not in ARRAY_SUFFIXES:
-        return None
-    try:
-        with reading(path):
-            count, labels = stack_contents(path)
-    except DataError:
-        if path.suffix.lower() in (".npy", ".npz"):
-            return None  # reading it as one cloud fails the same way, beside the other unreadable files
-        raise
-    return None if count is None else [None] * count if labels is None else labels.tolist()
 
 
 def _record_type(num_points: int, per_point: bool) -> np.dtype:

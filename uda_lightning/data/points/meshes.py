@@ -1,79 +1,45 @@
-"""PLY, OFF, OBJ and STL through trimesh, which would return part of a cut-off text file without complaint."""
+"""OFF, OBJ and STL. The last two go through trimesh, which would return part of a cut-off file without complaint."""
 
 import io
 import re
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from uda_lightning.data.points.cloud import Cloud, LabelColumn, check_count, from_fields
+from uda_lightning.data.points.cloud import Cloud, LabelColumn, check_count
 from uda_lightning.errors import DataError
 
 
-def _triangles(polygons: NDArray | list, num_vertices: int) -> NDArray[np.int64] | None:
-    from trimesh.geometry import triangulate_quads
-
+def triangles_of(polygons: NDArray | Sequence[Sequence[float]], num_vertices: int) -> NDArray[np.int64] | None:
+    """Each polygon as a fan of triangles."""
     if len(polygons) == 0:
         return None
-    faces = np.asarray(triangulate_quads(polygons), np.int64).reshape(-1, 3)
+    if isinstance(polygons, np.ndarray) and polygons.ndim == 2:
+        fan = [(0, corner, corner + 1) for corner in range(1, polygons.shape[1] - 1)]
+        corners: ArrayLike = polygons[:, np.array(fan, np.int64)]
+    else:
+        corners = [(polygon[0], *edge) for polygon in polygons for edge in pairwise(polygon[1:])]
+    faces = np.asarray(corners, np.int64).reshape(-1, 3)
     if len(faces) and (faces.min() < 0 or faces.max() >= num_vertices):
         raise DataError("a face names a vertex that the file does not have")
     return faces
 
 
-def _check_last_face(line: str) -> None:
-    numbers = line.split()
-    if len(numbers) <= int(numbers[0]):
-        raise DataError("its last face is cut off")
+def _off_corners(row: str) -> list[int]:
+    count, *corners = row.split()
+    if len(corners) < int(count):
+        raise DataError(f"its face '{row.strip()}' is cut off")
+    return [int(corner) for corner in corners[: int(count)]]
 
 
 def _text_of(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig", errors="replace")  # names and comments are not used
 
 
-def read_ply(path: Path, wanted: LabelColumn) -> Cloud:
-    from trimesh.exchange.ply import load_ply
-
-    content = path.read_bytes()
-    end = re.search(rb"^end_header[ \t]*\r?\n", content[: 1 << 16], re.MULTILINE)
-    if end is None:
-        raise DataError("it has no complete PLY header")
-    lines = content[: end.end()].decode("utf-8-sig", errors="replace").splitlines()
-    # trimesh would look for textures that comments name, and takes any comment with "element" in it for one.
-    header = "".join(f"{line.strip()}\n" for line in lines if line.strip() and not line.startswith(("comment", "obj_")))
-    counts = {name: int(count) for name, count in re.findall(r"^element (\w+) +(\d+)", header, re.MULTILINE)}
-    check_count(max(counts.values(), default=0))
-    if not counts.get("vertex"):
-        raise DataError("it has no points")
-    body = content[end.end() :]
-    if "format ascii" in header:
-        rows = [row for row in body.decode(errors="replace").splitlines() if row and not row.isspace()]
-        check_count(sum(counts.values()), len(rows))
-        properties = re.findall(r"^property \w+ (\S+)$", header.split("element ")[1], re.MULTILINE)
-        if not counts.get("face") and next(iter(counts)) == "vertex":  # NumPy is ten times quicker on a large scan
-            dtype = [(name, np.float64) for name in properties]
-            return from_fields(np.loadtxt(rows[: counts["vertex"]], dtype, ndmin=1), wanted)
-        if [name for name in counts if counts[name]][-1] == "face":
-            _check_last_face(rows[-1])
-        body = "\n".join(rows).encode()
-    try:
-        loaded = load_ply(io.BytesIO(header.encode() + body), fix_texture=False, skip_materials=True)
-    except ValueError as error:
-        if counts.get("face") and "format binary" in header:
-            raise DataError("it is cut off, or mixes triangles with other faces; export it triangulated") from error
-        raise
-    cloud = from_fields(loaded["metadata"]["_ply_raw"]["vertex"]["data"], wanted)
-    check_count(counts["vertex"], len(cloud.points))
-    faces = loaded.get("faces")
-    if counts.get("face") and (faces is None or len(faces) < counts["face"]):
-        raise DataError("its faces are cut off")
-    return Cloud(cloud.points, cloud.labels, None if faces is None else _triangles(faces, len(cloud.points)))
-
-
 def read_off(path: Path, wanted: LabelColumn) -> Cloud:
-    from trimesh.exchange.off import load_off
-
     text = re.sub(r"#.*", "", _text_of(path))
     # ModelNet glues the counts to the keyword: OFF490 518 0.
     header = re.match(r"\s*[A-Z]*?OFF\s*(\d+)\s+(\d+).*", text)
@@ -83,17 +49,17 @@ def read_off(path: Path, wanted: LabelColumn) -> Cloud:
     check_count(max(num_vertices, num_faces))
     rows = [row for row in text[header.end() :].splitlines() if row.strip()]
     check_count(num_vertices + num_faces, min(len(rows), num_vertices + num_faces))
-    if num_faces:
-        _check_last_face(rows[num_vertices + num_faces - 1])
-    loaded = load_off(io.StringIO("\n".join(["OFF", f"{num_vertices} {num_faces} 0", *rows])))
-    return Cloud(loaded["vertices"], faces=_triangles(loaded["faces"], num_vertices))
+    # Either kind of row may end in a colour. trimesh fails on a mix of triangles and larger polygons.
+    points = np.loadtxt(rows[:num_vertices], usecols=range(3), ndmin=2) if num_vertices else np.empty((0, 3))
+    polygons = [_off_corners(row) for row in rows[num_vertices : num_vertices + num_faces]]
+    return Cloud(points, faces=triangles_of(polygons, num_vertices))
 
 
 def _joined(loaded: dict) -> Cloud:
     points, faces, offset = [np.empty((0, 3))], [], 0
     for part in loaded["geometry"].values() if "geometry" in loaded else [loaded]:
         vertices = np.asarray(part["vertices"], np.float64)
-        triangles = _triangles(part.get("faces", []), len(vertices))
+        triangles = triangles_of(part.get("faces", []), len(vertices))
         if triangles is not None:
             faces.append(triangles + offset)
         points.append(vertices)

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from uda_lightning.data.points.arrays import HDF5_SUFFIXES, read_array, read_kitti
+from uda_lightning.data.points.arrays import HDF5_SUFFIXES, read_array, read_kitti, stack_contents
 from uda_lightning.data.points.cloud import MAX_FILE_BYTES, Cloud, LabelColumn
-from uda_lightning.data.points.meshes import read_obj, read_off, read_ply, read_stl, sample_surface
+from uda_lightning.data.points.meshes import read_obj, read_off, read_stl, sample_surface
+from uda_lightning.data.points.ply import read_ply
 from uda_lightning.data.points.scanners import read_las, read_pcd
 from uda_lightning.data.points.text import read_text
 from uda_lightning.errors import DataError, reading
@@ -27,6 +28,20 @@ _READERS = {
     **dict.fromkeys((".xyz", ".pts", ".txt", ".csv", ".tsv", ".asc"), read_text),
 }
 POINT_SUFFIXES = (*_READERS, *ARRAY_SUFFIXES)
+
+
+def stacked_rows(path: Path) -> list[int | None] | None:
+    """The class numbers of the clouds that a file stacks, or None for a file with one cloud."""
+    if path.suffix.lower() not in ARRAY_SUFFIXES:
+        return None
+    try:
+        with reading(path):
+            count, labels = stack_contents(path)
+    except DataError:
+        if path.suffix.lower() in (".npy", ".npz"):
+            return None  # reading it as one cloud fails the same way, beside the other unreadable files
+        raise
+    return None if count is None else [None] * count if labels is None else labels.tolist()
 
 
 def read_cloud(path: Path, index: int | None = None, label_column: LabelColumn = None) -> Cloud:
