@@ -1,55 +1,8 @@
 """Unsupervised domain adaptation for point clouds and images, on PyTorch Lightning."""
 
+from uda_lightning import methods
 from uda_lightning.inference import export_onnx, load, predict
-from uda_lightning.methods import (
-    CDAN,
-    DAN,
-    DANN,
-    DSAN,
-    FD,
-    GAST,
-    GLRV,
-    IDAL,
-    ISDA,
-    MCC,
-    MLSP,
-    PTSFA,
-    RS,
-    TSA,
-    AdaBN,
-    AdaptationModule,
-    AdaptSegMap,
-    DefRec,
-    FixBi,
-    ImplicitPCDA,
-    PointDAN,
-    SourceOnly,
-)
+from uda_lightning.methods import *  # noqa: F403
 
-__all__ = [
-    "CDAN",
-    "DAN",
-    "DANN",
-    "DSAN",
-    "FD",
-    "GAST",
-    "GLRV",
-    "IDAL",
-    "ISDA",
-    "MCC",
-    "MLSP",
-    "PTSFA",
-    "RS",
-    "TSA",
-    "AdaBN",
-    "AdaptSegMap",
-    "AdaptationModule",
-    "DefRec",
-    "FixBi",
-    "ImplicitPCDA",
-    "PointDAN",
-    "SourceOnly",
-    "export_onnx",
-    "load",
-    "predict",
-]
+__all__ = ["export_onnx", "load", "predict"]
+__all__ += methods.__all__

@@ -12,16 +12,16 @@ from pathlib import Path
 from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from uda_lightning.cli import benchmark, inspection, training, usage
+from uda_lightning.cli import benchmark, exporting, inspection, predicting, scoring, training
 from uda_lightning.cli.configs import bundled_names
 from uda_lightning.errors import DivergenceError, UserError
 
 _COMMANDS: dict[str, tuple[Callable[[list[str]], int], str]] = {
     "fit": (training.fit, "adapt a model to the target, or resume a run with --ckpt_path"),
     "self-train": (training.self_train, "self-train a finished run's checkpoint, in a new run"),
-    "test": (training.test, "score a checkpoint on its run's data, or on a CSV of labelled files"),
-    "predict": (usage.predict, "classify or segment files with a checkpoint"),
-    "export": (usage.export, "write a checkpoint's network as ONNX"),
+    "test": (scoring.test, "score a checkpoint on its run's data, or on a CSV of labelled files"),
+    "predict": (predicting.predict, "classify or segment files with a checkpoint"),
+    "export": (exporting.export, "write a checkpoint's network as ONNX"),
     "inspect": (inspection.inspect, "check the data before training"),
     "benchmark": (benchmark.benchmark, "run scenarios x methods x settings x seeds, and make one table"),
 }

@@ -1,6 +1,6 @@
 """The LightningCLI: from arguments to a model, data and trainer settings."""
 
-from argparse import ArgumentError
+from argparse import ArgumentError, ArgumentParser
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -43,6 +43,13 @@ class RunOptions:
     start_from: str | None = None
     select_by: SelectBy = "last"
     report: bool = True
+
+
+def flag_value(arguments: list[str], name: str) -> str | None:
+    """One flag's value, for a command that needs it before it can parse the rest."""
+    finder = ArgumentParser(add_help=False, allow_abbrev=False)
+    finder.add_argument(f"--{name}")
+    return vars(finder.parse_known_args(arguments)[0])[name]
 
 
 class AdaptationCLI(LightningCLI):

@@ -1,6 +1,7 @@
 """What a finished run leaves for people: the target's predictions, the report, and a few printed lines."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -40,28 +41,13 @@ def predict_target(
         for result in predict_each(model.to(trainer.strategy.root_device), samples):
             if isinstance(result, DataError):
                 raise result
-            rows.append(
-                Prediction(
-                    result.path,
-                    result.index,
-                    result.class_name,
-                    result.confidence,
-                    result.probabilities,
-                    result.features,
-                )
-            )
+            rows.append(replace(result, points=None, point_labels=None, point_confidence=None))  # those are large
             yield result
 
-    if model.per_point and isinstance(
-        data, FileDataModule
-    ):  # every original point needs a label, so the files are read again
-        if trainer.is_global_zero:
-            write_predictions(
-                folder / "predictions.csv",
-                segmented(),
-                model.class_names,
-                input_paths=[sample.path for sample in samples],
-            )
+    if model.per_point and isinstance(data, FileDataModule):
+        if trainer.is_global_zero:  # every original point needs a label, so the files are read again
+            paths = [sample.path for sample in samples]
+            write_predictions(folder / "predictions.csv", segmented(), model.class_names, input_paths=paths)
         return rows
 
     batches: Any = trainer.predict(model, dataloaders=data.unlabelled_dataloader(dataset), return_predictions=True)

@@ -1,55 +1,19 @@
-"""The commands that need only a checkpoint: `predict`, `export` and `test --labels`."""
+"""The `predict` command."""
 
-import argparse
-import json
-import logging
-import pkgutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
-
-import torch
 
 from uda_lightning.cli.allocator import keep_freed_memory
-from uda_lightning.errors import DataError, SettingError, require
-from uda_lightning.inference import Prediction, export_onnx, load
-from uda_lightning.inference.labelled_sample import score_labelled_sample
+from uda_lightning.cli.checkpoint_options import checkpoint_parser, load_model
+from uda_lightning.errors import DataError, require
+from uda_lightning.inference import Prediction
 from uda_lightning.inference.prediction import find_samples, predict_each, preparation_of
 from uda_lightning.inference.saving import write_labelled_cloud, write_predictions
-from uda_lightning.methods import AdaptationModule
-
-
-def _parser(command: str, description: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(f"uda-lightning {command}", description=description, allow_abbrev=False)
-    parser.add_argument("--ckpt_path", type=Path, required=True)
-    parser.add_argument("--model", metavar="CLASS", help="the method's class, if it is your own: my_package.Method")
-    parser.add_argument(
-        "--model.backbone", dest="backbone", metavar="CLASS", help="your own backbone, built with no arguments"
-    )
-    if command != "export":
-        parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    return parser
-
-
-def _named(name: str) -> Any:
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise SettingError(f"Cannot import {name}: {error}") from error
-
-
-def _load(options: argparse.Namespace) -> AdaptationModule:
-    own = {"backbone": _named(options.backbone)()} if options.backbone else {}
-    model = load(options.ckpt_path, _named(options.model) if options.model else None, **own)
-    try:
-        return model.to(getattr(options, "device", "cpu"))
-    except (RuntimeError, AssertionError) as error:
-        raise SettingError(f"Cannot use the device {options.device}: {error}") from error
 
 
 def predict(arguments: list[str]) -> int:
-    parser = _parser("predict", "Classify or segment files. The exit status is 1 if any could not be read.")
+    parser = checkpoint_parser("predict", "Classify or segment files. The exit status is 1 if any could not be read.")
     parser.add_argument("--input", type=Path, nargs="+", required=True, help="files or folders")
     parser.add_argument(
         "--output",
@@ -62,7 +26,7 @@ def predict(arguments: list[str]) -> int:
     parser.add_argument("--min_confidence", type=float, default=0.0, help="abstain below this probability")
     options = parser.parse_args(arguments)
     keep_freed_memory()
-    model, output = _load(options), options.output
+    model, output = load_model(options), options.output
     for location in options.input:
         require(location.exists(), f"{location} does not exist.")
     found = [item for location in options.input for item in find_samples(location, preparation_of(model))]
@@ -114,32 +78,3 @@ def _refuse_overwriting(output: Path, locations: list[Path], inputs: list[Path],
         folder = output.with_suffix("").resolve()
         is_inside = any(folder.is_relative_to(location.resolve()) for location in locations)
         require(not is_inside, f"The labelled clouds would go to {folder}, among the inputs: choose another --output.")
-
-
-def test_on_labels(arguments: list[str]) -> int:
-    parser = _parser(
-        "test", "Score a checkpoint on target files that you labelled. Nothing is trained or chosen by them."
-    )
-    parser.add_argument("--labels", type=Path, required=True, help="a CSV with the columns path and class")
-    parser.add_argument("--input", type=Path, help="the folder that its paths count from; its own by default")
-    options = parser.parse_args(arguments)
-    score = score_labelled_sample(_load(options), options.labels, options.input)
-    summary = {
-        "target_accuracy": score.accuracy,
-        "interval_95": score.interval,
-        "correct": score.correct,
-        "total": score.total,
-    }
-    print(json.dumps(summary, indent=2))
-    return 0
-
-
-def export(arguments: list[str]) -> int:
-    parser = _parser("export", "Write the network as ONNX, with class names and preprocessing in its metadata.")
-    parser.add_argument("--output", type=Path, default=Path("model.onnx"))
-    options = parser.parse_args(arguments)
-    require(options.output.suffix.lower() == ".onnx", "--output must end in .onnx.")
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    export_onnx(_load(options), options.output)
-    print(f"Wrote {options.output}.")
-    return 0

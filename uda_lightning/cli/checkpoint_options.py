@@ -1,0 +1,40 @@
+"""The options of the commands that need only a checkpoint, and the model that they describe."""
+
+import argparse
+import pkgutil
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from uda_lightning.errors import SettingError
+from uda_lightning.inference import load
+from uda_lightning.methods import AdaptationModule
+
+
+def checkpoint_parser(command: str, description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"uda-lightning {command}", description=description, allow_abbrev=False)
+    parser.add_argument("--ckpt_path", type=Path, required=True)
+    parser.add_argument("--model", metavar="CLASS", help="the method's class, if it is your own: my_package.Method")
+    parser.add_argument(
+        "--model.backbone", dest="backbone", metavar="CLASS", help="your own backbone, built with no arguments"
+    )
+    if command != "export":
+        parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    return parser
+
+
+def _named(name: str) -> Any:
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise SettingError(f"Cannot import {name}: {error}") from error
+
+
+def load_model(options: argparse.Namespace) -> AdaptationModule:
+    own = {"backbone": _named(options.backbone)()} if options.backbone else {}
+    model = load(options.ckpt_path, _named(options.model) if options.model else None, **own)
+    try:
+        return model.to(getattr(options, "device", "cpu"))
+    except (RuntimeError, AssertionError) as error:
+        raise SettingError(f"Cannot use the device {options.device}: {error}") from error
