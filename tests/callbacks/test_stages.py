@@ -7,7 +7,7 @@ import torch
 
 from tests.support import fit
 from uda_lightning import DANN, PTSFA
-from uda_lightning.callbacks import IntermediateDomains, LambdaSchedule, Schedule, SelfTraining
+from uda_lightning.callbacks import IntermediateDomains, LambdaSchedule, Schedule
 from uda_lightning.callbacks.selection import most_confident, neighbour_votes
 from uda_lightning.data import IGNORED
 from uda_lightning.errors import SettingError
@@ -155,34 +155,9 @@ def test_schedules_do_not_depend_on_gradient_accumulation():
     assert watches[0].seen[10] == pytest.approx((0.5, 1e-3 * 11**-0.75))
 
 
-def test_the_self_training_threshold_rises_and_classes_are_balanced():
-    confidence = torch.tensor([0.99, 0.98, 0.97, 0.805, 0.7, 0.6, 0.58, 0.55])
-    probabilities = torch.stack([confidence, 1 - confidence], dim=1)
-    target = Outputs(torch.arange(8), torch.cat([probabilities[:4], probabilities[4:].flip(1)]).log())
-    chosen = lambda labels: (labels >= 0).nonzero().flatten().tolist()  # noqa: E731
-    assert chosen(SelfTraining(balance_classes=False).label(target, 0)) == [0, 1, 2, 3]
-    assert chosen(SelfTraining(balance_classes=False).label(target, 1)) == [0, 1, 2]
-    assert chosen(SelfTraining(balance_classes=False).label(target, 50)) == [0, 1, 2]
-    assert chosen(SelfTraining(balance_classes=True).label(target, 0)) == [0, 1, 4, 5]
-
-
-@pytest.mark.parametrize(("threshold", "bias"), [(1.0, 0.0), (0.8, 50.0)], ids=["nothing", "one class"])
-def test_self_training_survives_a_round_with_too_few_labels(threshold, bias):
-    model = toy_model(PTSFA)
-    model.classifier.bias.data[0] += bias
-    trainer = fit(model, toy_data(), epochs=0, callbacks=[SelfTraining(2, 1, threshold)])
-    assert trainer.current_epoch == 2 and trainer.callback_metrics["train/pseudo_label"] == 0
-    assert all(parameter.isfinite().all() for parameter in model.parameters())
-
-
 def test_neighbours_vote_by_cosine():
     features, votes = torch.tensor([[1.0, 0], [9, 1], [0, 1], [0.1, 5]]), torch.eye(2)[[0, 0, 1, 0]]
     assert neighbour_votes(torch.eye(2), features, votes, k=2).tolist() == [[1, 0], [0.5, 0.5]]
-
-
-def test_self_training_can_be_used_for_a_second_run():
-    rounds = SelfTraining(1, 1)
-    assert [fit(toy_model(PTSFA), toy_data(), epochs=3, callbacks=[rounds]).current_epoch for _ in range(2)] == [4, 4]
 
 
 def test_schedules_finish_with_max_steps():

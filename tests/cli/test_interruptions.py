@@ -16,6 +16,8 @@ LONGER += [
     "--self_training.rounds=2",
     "--self_training.epochs_per_round=2",
     "--self_training.threshold=0.3",
+    "--self_training.align_within=1",
+    "--self_training.neighbours=2",
     "--model.class_balance=1",
 ]
 

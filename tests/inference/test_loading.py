@@ -8,6 +8,7 @@ import torch
 
 from tests.support import fit, run
 from uda_lightning import PTSFA, AdaBN, SourceOnly, load, predict
+from uda_lightning.callbacks import SelfTraining
 from uda_lightning.errors import CheckpointError, SettingError
 from uda_lightning.networks import DGCNN
 from uda_lightning.testing import differences, toy_data, toy_model
@@ -22,7 +23,9 @@ def test_checkpoints_of_released_formats_open_whole_and_resume(path):
     assert model.class_names == expected["class_names"] and model.intermediate_domain.spread.any()
     (result,) = predict(model, torch.tensor(expected["points"]))
     assert result.probabilities.tolist() == pytest.approx(expected["probabilities"], abs=1e-5)
-    trainer = fit(model, toy_data(), epochs=5, resume=path)
+    rounds = [SelfTraining(**expected["self_training"])] if "self_training" in expected else []  # stopped mid-round
+    trainer = fit(model, toy_data(), epochs=3 if rounds else 5, resume=path, callbacks=rounds)
+    assert all(callback.aligns == (callback.align_within > 0) for callback in rounds)
     assert trainer.global_step == expected["steps"] + 2 and model.training
 
 

@@ -1,6 +1,6 @@
 """Pool inference: the model's view of every training sample, for whatever builds on it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
@@ -54,8 +54,16 @@ def device_batches(trainer: L.Trainer, loader: DataLoader) -> Iterator[Any]:
         yield trainer.strategy.batch_to_device(trainer.precision_plugin.convert_input(batch))
 
 
-def infer(trainer: L.Trainer, domain: Domain, indices: list[int] | None = None) -> Outputs:
-    """Outputs for a domain's training split, or for `indices` in it. Each process does a share and gets the whole."""
+def infer(
+    trainer: L.Trainer,
+    domain: Domain,
+    indices: list[int] | None = None,
+    encode: Callable[[Tensor, Domain], tuple[Tensor | None, Tensor]] | None = None,
+) -> Outputs:
+    """Outputs for a domain's training split, or for `indices` in it. Each process does a share and gets the whole.
+
+    `encode` takes the place of the module's own.
+    """
     module = trainer.lightning_module
     if not isinstance(module, Encoder):
         raise SettingError("Pool inference needs a module with encode(inputs, domain) -> (features, logits).")
@@ -65,7 +73,7 @@ def infer(trainer: L.Trainer, domain: Domain, indices: list[int] | None = None) 
             if isinstance(batch, SourceBatch) and isinstance(module, DegradesSource):
                 batch = module.degrade(batch)
             with trainer.precision_plugin.forward_context():
-                features, logits = module.encode(batch.inputs, domain)
+                features, logits = (encode or module.encode)(batch.inputs, domain)
             batches.append(Outputs(batch.indices, logits, features, getattr(batch, "labels", None)))
     outputs = gather_outputs(batches)
     assert outputs is not None

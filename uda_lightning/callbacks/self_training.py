@@ -1,5 +1,6 @@
 """Self-paced self-training, as a second phase after any method."""
 
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
@@ -7,15 +8,16 @@ import lightning as L
 import torch
 from torch import Tensor
 
-from uda_lightning.callbacks.pools import Pools
+from uda_lightning.callbacks.pools import Pools, infer
 from uda_lightning.callbacks.schedule import Phase, schedule_of
-from uda_lightning.callbacks.selection import most_confident
-from uda_lightning.callbacks.support import class_names_of, log_values
+from uda_lightning.callbacks.selection import align_shares, most_confident, neighbour_votes, share_gap
+from uda_lightning.callbacks.support import class_names_of, log_values, paired_data
 from uda_lightning.callbacks.target_statistics import reestimate_at_epoch_end
-from uda_lightning.data import IGNORED
+from uda_lightning.data import IGNORED, Domain, PairedBatch
 from uda_lightning.errors import require
 from uda_lightning.evaluation import Outputs
-from uda_lightning.ops.scan_like import is_cloud
+from uda_lightning.losses import cross_entropy, information_loss
+from uda_lightning.ops.scan_like import is_cloud, scan_like_with_labels
 
 # So that a trainer that fits twice is extended once, and a callback that is used again extends the next.
 _extended: WeakSet[L.Trainer] = WeakSet()
@@ -35,6 +37,10 @@ class SelfTraining(L.Callback):
         information_weight: The weight of information maximisation on the target, which assumes balanced classes.
         scan_like: The probability that a target cloud is made to look scanned anew after it was labelled.
         learning_rate_scale: Scales the model's learning rate, whose schedule starts afresh.
+        neighbours: Label a sample by the mean prediction of this many, itself included, that are nearest to it in the
+            backbone's features. It is for classification.
+        align_within: Correct predictions towards the source's class shares, if before the first round the two differ
+            by less than this share of the target. A wider gap is taken to be real. With 0 nothing is corrected.
     """
 
     def __init__(
@@ -49,22 +55,21 @@ class SelfTraining(L.Callback):
         information_weight: float = 0.0,
         scan_like: float = 0.8,
         learning_rate_scale: float = 0.5,
+        neighbours: int = 1,
+        align_within: float = 0.0,
     ) -> None:
         require(rounds >= 0 and epochs_per_round >= 1, "Self-training needs rounds >= 0 and epochs_per_round >= 1.")
         require(0 <= threshold <= 1, "The self-training threshold is a probability, from 0 to 1.")
+        require(0 <= scan_like <= 1, "scan_like is a probability, from 0 to 1.")
+        require(neighbours >= 1, "neighbours counts the sample itself, so it must be at least 1.")
+        require(0 <= align_within <= 1, "align_within is a share of the target, from 0 to 1.")
         self.rounds, self.epochs_per_round = rounds, epochs_per_round
-        self.threshold, self.threshold_step, self.max_threshold = (
-            threshold,
-            threshold_step,
-            max(threshold, max_threshold),
-        )
-        self.balance_classes, self.source_weight, self.learning_rate_scale = (
-            balance_classes,
-            source_weight,
-            learning_rate_scale,
-        )
-        self.information_weight, self.scan_like = information_weight, scan_like
-        self.added_epochs = 0
+        self.threshold, self.threshold_step = threshold, threshold_step
+        self.max_threshold = max(threshold, max_threshold)
+        self.balance_classes, self.neighbours, self.align_within = balance_classes, neighbours, align_within
+        self.source_weight, self.information_weight = source_weight, information_weight
+        self.scan_like, self.learning_rate_scale = scan_like, learning_rate_scale
+        self.added_epochs, self.aligns = 0, False
         self.pseudo_labels = torch.zeros(0, dtype=torch.long)
 
     def setup(self, trainer: L.Trainer, pl_module: L.LightningModule, stage: str) -> None:
@@ -73,30 +78,48 @@ class SelfTraining(L.Callback):
                 trainer.max_epochs not in (None, -1) and trainer.max_steps == -1,
                 "Self-training follows the trainer's max_epochs: set that, and not max_steps.",
             )
-            require(hasattr(pl_module, "self_training_losses"), "SelfTraining needs an AdaptationModule.")
+            require(hasattr(pl_module, "encode_pair"), "SelfTraining needs an AdaptationModule.")
             _extended.add(trainer)
             self.added_epochs = self.rounds * self.epochs_per_round
             trainer.fit_loop.max_epochs = (trainer.max_epochs or 0) + self.added_epochs
 
-    def label(self, target: Outputs, round_index: int) -> Tensor:
-        """Pseudo-labels, with `IGNORED` for the samples or points that are left out."""
-        threshold = min(self.max_threshold, self.threshold + round_index * self.threshold_step)
-        chosen = target.confidence > threshold
+    def _answer(self, model: Any, inputs: Tensor, domain: Domain) -> tuple[Tensor | None, Tensor]:
+        # Neighbours after the bottleneck would only repeat the classifier's opinion.
+        return model.backbone_output(inputs) if self.neighbours > 1 else None, model.answer(inputs, domain).logits
+
+    def label(self, target: Outputs, round_index: int, source_counts: Tensor | None = None) -> Tensor:
+        """Pseudo-labels, with `IGNORED` for the samples or points that are left out.
+
+        Given the source's count of each class, predictions are first corrected towards those proportions.
+        """
+        probabilities = target.probabilities
+        if self.neighbours > 1:
+            assert target.features is not None
+            probabilities = neighbour_votes(target.features, target.features, probabilities, self.neighbours)
+        if source_counts is not None:
+            probabilities = align_shares(probabilities, source_counts)
+        confidence, labels = probabilities.max(-1)
+        chosen = confidence > min(self.max_threshold, self.threshold + round_index * self.threshold_step)
         if self.balance_classes:
             share = chosen.double().mean().item()
-            chosen = most_confident(target.confidence.flatten(), target.predictions.flatten(), share).view_as(chosen)
-        return torch.where(chosen, target.predictions, IGNORED)
+            chosen = most_confident(confidence.flatten(), labels.flatten(), share).view_as(chosen)
+        return torch.where(chosen, labels, IGNORED)
 
     def use_pools(self, trainer: L.Trainer, pools: Pools) -> None:
         schedule, module = schedule_of(trainer), trainer.lightning_module
         round_index, within_round = divmod(schedule.epoch - schedule.epochs, self.epochs_per_round)
         if schedule.phase is not Phase.SELF_TRAINING or within_round:
             return
+        target = infer(trainer, Domain.TARGET, encode=partial(self._answer, module))
+        source_counts = module.source_prior.counts.cpu()
+        gap = share_gap(target.probabilities, source_counts)
         if round_index == 0:
             for optimizer in trainer.optimizers:  # its moments describe another loss
                 optimizer.state.clear()
-        labels = self.label(pools.target, round_index)
-        counts = labels[labels >= 0].bincount(minlength=pools.target.logits.shape[-1])
+            # Decided once, because self-training itself narrows a gap that is real.
+            self.aligns = gap < self.align_within and bool(source_counts.any())
+        labels = self.label(target, round_index, source_counts if self.aligns else None)
+        counts = labels[labels >= 0].bincount(minlength=target.logits.shape[-1])
         if (counts > 0).sum() < 2:  # training on one class would only teach the model to predict it
             labels.fill_(IGNORED)
             counts.zero_()
@@ -106,25 +129,42 @@ class SelfTraining(L.Callback):
         self.pseudo_labels = labels.to(module.device)
         names = class_names_of(module, len(counts))
         values = {f"self_training_target/{name}": count for name, count in zip(names, counts.tolist(), strict=True)}
-        log_values(module, {"self_training/share": counts.sum().item() / labels.numel(), **values})
+        share = counts.sum().item() / labels.numel()
+        log_values(module, {"self_training/share": share, "self_training/class_gap": gap, **values})
 
-    def degrades(self, inputs: Tensor) -> bool:
+    def _degrades(self, inputs: Tensor) -> bool:
         return self.scan_like > 0 and is_cloud(inputs)
+
+    def losses(self, model: Any, batch: PairedBatch) -> dict[str, Tensor]:
+        """The terms that take the place of the method's own."""
+        inputs, pseudo_labels = batch.target.inputs, self.pseudo_labels[batch.target.indices]
+        if self._degrades(inputs):  # a model learns little from its own labels on the very inputs that gave them
+            inputs, pseudo_labels = scan_like_with_labels(inputs, pseudo_labels, self.scan_like)
+        source, target = model.encode_pair(batch._replace(target=batch.target._replace(inputs=inputs)))
+        return {
+            "source": self.source_weight * cross_entropy(source.logits, batch.source.labels),
+            "pseudo_label": cross_entropy(target.logits, pseudo_labels),
+            "information": self.information_weight * information_loss(target.logits),
+        }
 
     def on_train_batch_end(self, trainer: L.Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
         schedule = schedule_of(trainer)
         if (
             schedule.phase is Phase.SELF_TRAINING
-            and self.degrades(batch.target.inputs)
+            and self._degrades(batch.target.inputs)
             and pl_module.network.per_domain
         ):
             reestimate_at_epoch_end(trainer, last_epoch=schedule.epochs + self.added_epochs - 1)
 
     def on_train_start(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
+        if self.rounds and self.neighbours > 1:
+            label = paired_data(trainer).splits(Domain.SOURCE).train[0][1]
+            require(torch.as_tensor(label).numel() == 1, "neighbours is for classification: set it to 1.")
         self.pseudo_labels = self.pseudo_labels.to(pl_module.device)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"pseudo_labels": self.pseudo_labels.cpu()}
+        return {"pseudo_labels": self.pseudo_labels.cpu(), "aligns": self.aligns}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.pseudo_labels = state_dict["pseudo_labels"]
+        self.aligns = state_dict.get("aligns", False)  # format 1 had no alignment

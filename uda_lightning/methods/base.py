@@ -8,32 +8,23 @@ import lightning as L
 import torch
 from torch import Tensor, nn
 
-from uda_lightning import callbacks, losses
+from uda_lightning import callbacks
 from uda_lightning.callbacks import Phase, Schedule, SelfTraining
 from uda_lightning.callbacks.schedule import refuse_short_run
 from uda_lightning.callbacks.support import callbacks_of, find_callback, paired_data, reseed
 from uda_lightning.data import Domain, PairedBatch, PairedDataModule, SourceBatch
-from uda_lightning.errors import DataError, require
-from uda_lightning.methods import checkpoint_format
+from uda_lightning.errors import require
+from uda_lightning.methods import checkpoint_format, compatibility
 from uda_lightning.methods.optimization import Optimization, OptimizerName, RateSchedule
 from uda_lightning.networks import Encoding, FeaturePyramid, Network, PointBackbone
 from uda_lightning.networks.backbones import build_backbone
 from uda_lightning.networks.state import ClassPrior
 from uda_lightning.ops.deformations import turn
-from uda_lightning.ops.scan_like import is_cloud
-from uda_lightning.ops.scan_like import scan_like as make_scan_like
+from uda_lightning.ops.scan_like import is_cloud, scan_like_with_labels
 
 Terms = dict[str, Tensor]
 Normalization = Literal["per_domain", "shared", "joint"]
 BackboneOptions = dict[str, bool | int | float | str | list[int] | None]
-
-
-def _degraded(batch: SourceBatch, probability: float) -> SourceBatch:
-    """Per-point labels follow their points."""
-    points, origins = make_scan_like(batch.inputs, probability)
-    return batch._replace(
-        inputs=points, labels=batch.labels.gather(1, origins) if batch.labels.ndim == 2 else batch.labels
-    )
 
 
 class AdaptationModule(L.LightningModule):
@@ -141,6 +132,10 @@ class AdaptationModule(L.LightningModule):
         """Whether a batch's inputs are already the frozen backbone's outputs."""
         return self._batches_hold_features and inputs.ndim == 2
 
+    def backbone_output(self, inputs: Tensor) -> Tensor:
+        """A target's features before the bottleneck."""
+        return inputs if self.is_cached(inputs) else self.backbone(inputs)
+
     def encode(self, inputs: Tensor, domain: Domain | str = Domain.TARGET) -> Encoding:
         """Features and logits, normalised with that domain's statistics."""
         features, logits = self.network(inputs, domain, self.is_cached(inputs))
@@ -173,20 +168,10 @@ class AdaptationModule(L.LightningModule):
     def degrade(self, batch: SourceBatch) -> SourceBatch:
         """The source as training sees it."""
         require(not self.scan_like or is_cloud(batch.inputs), "scan_like is for point clouds: set it to 0.")
-        return _degraded(batch, self.scan_like) if self.scan_like else batch
-
-    def self_training_losses(self, batch: PairedBatch, rounds: SelfTraining) -> Terms:
-        target, pseudo_labels = batch.target, rounds.pseudo_labels[batch.target.indices]
-        if rounds.degrades(target.inputs):
-            # A model learns little from its own labels on the very inputs that gave them.
-            harder = _degraded(SourceBatch(target.inputs, pseudo_labels, target.indices), rounds.scan_like)
-            target, pseudo_labels = target._replace(inputs=harder.inputs), harder.labels
-        on_source, on_target = self.encode_pair(PairedBatch(batch.source, target))
-        return {
-            "source": rounds.source_weight * losses.cross_entropy(on_source.logits, batch.source.labels),
-            "pseudo_label": losses.cross_entropy(on_target.logits, pseudo_labels),
-            "information": rounds.information_weight * losses.information_loss(on_target.logits),
-        }
+        if not self.scan_like:
+            return batch
+        points, labels = scan_like_with_labels(batch.inputs, batch.labels, self.scan_like)
+        return batch._replace(inputs=points, labels=labels)
 
     def training_step(self, batch: PairedBatch, batch_idx: int) -> dict[str, Any]:
         batch = batch._replace(source=self.degrade(batch.source))
@@ -194,7 +179,7 @@ class AdaptationModule(L.LightningModule):
         if self.schedule.phase is Phase.SELF_TRAINING:
             rounds = find_callback(self.trainer, SelfTraining)
             assert rounds is not None
-            terms = self.self_training_losses(batch, rounds)
+            terms = rounds.losses(self, batch)
         else:
             terms = self.losses(batch)
         loss = torch.stack([term.float() for term in terms.values()]).sum()
@@ -207,20 +192,11 @@ class AdaptationModule(L.LightningModule):
         trainer = self.trainer
         self.schedule = callbacks.schedule_of(trainer, batch_idx)
         if batch_idx == 0:
-            self._check_batch(batch)
+            self.per_point = batch.source.labels.ndim == 2
+            compatibility.check_labels(self, batch.source.labels)
         rounds = find_callback(trainer, SelfTraining) if self.schedule.phase is Phase.SELF_TRAINING else None
         self.optimization.set_rates(trainer.optimizers, self.schedule, rounds.learning_rate_scale if rounds else 1.0)
         reseed(trainer, batch_idx)
-
-    def _check_batch(self, batch: PairedBatch) -> None:
-        labels = batch.source.labels
-        self.per_point = labels.ndim == 2
-        task = "segmentation" if self.per_point else "classification"
-        require(
-            task in self.tasks, f"{type(self).__name__} does {' and '.join(self.tasks)}, but these data are for {task}."
-        )
-        if labels.max() >= self.num_classes:
-            raise DataError(f"The source has the label {int(labels.max())}, but num_classes is {self.num_classes}.")
 
     def on_fit_start(self) -> None:
         if not self.training:  # `load` leaves it so, and Lightning would train it that way
@@ -258,26 +234,10 @@ class AdaptationModule(L.LightningModule):
         data = paired_data(self.trainer) if stage == "fit" else getattr(self.trainer, "datamodule", None)
         if not isinstance(data, PairedDataModule):
             return
+        compatibility.check_data(self, data, training=stage == "fit")
         self._batches_hold_features = data.serves_features
-        names = data.class_names
-        if names is not None:
-            require(
-                len(names) == self.num_classes,
-                f"The data have {len(names)} classes, but num_classes is {self.num_classes}.",
-            )
-            unnamed = self.class_names == [str(label) for label in range(self.num_classes)]
-            require(
-                unnamed or names == self.class_names,
-                f"The model was trained on the classes {self.class_names}: give the data those as class_names.",
-            )
-            self.class_names = list(names)
-        if isinstance(self.backbone, PointBackbone) and hasattr(data, "per_point"):
-            require(data.per_point == self.per_point, "Set per_point alike in the data and in backbone_options.")
+        self.class_names = list(data.class_names or self.class_names)
         if stage == "fit":
-            require(
-                self.rotation_votes == 1 or getattr(data, "rotate", True),
-                "A model that never sees turned clouds cannot vote over turns: set rotation_votes to 1.",
-            )
             self.preprocessing = data.preprocessing
             if self.compiles:
                 self.backbone.compile()
@@ -305,10 +265,6 @@ class AdaptationModule(L.LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         header = checkpoint_format.header_of(checkpoint)
-        data = getattr(self._trainer, "datamodule", None)
-        require(
-            getattr(data, "class_names", None) in (None, header["class_names"]),
-            f"The checkpoint was trained on the classes {header['class_names']}: give the data those as class_names.",
-        )
+        compatibility.check_classes(header["class_names"], getattr(self._trainer, "datamodule", None))
         self.class_names, self.per_point = header["class_names"], bool(header.get("per_point"))
         self.preprocessing = self.preprocessing or header.get("preprocessing")

@@ -10,7 +10,7 @@ from lightning.pytorch.utilities.parsing import collect_init_args
 from uda_lightning.errors import CheckpointError
 
 KEY = "uda_lightning"
-FORMAT = 1
+FORMAT = 2
 
 
 class NotPlainError(TypeError):

@@ -54,3 +54,9 @@ def scan_like(points: Tensor, probability: float = 1.0) -> tuple[Tensor, Tensor]
 
     chosen = uniform() < probability
     return torch.where(chosen[..., None], degraded, points), torch.where(chosen, origins, places)
+
+
+def scan_like_with_labels(points: Tensor, labels: Tensor, probability: float) -> tuple[Tensor, Tensor]:
+    """Per-point labels `(B, N)` follow their points. A cloud's own `(B,)` stay."""
+    degraded, origins = scan_like(points, probability)
+    return degraded, labels.gather(1, origins) if labels.ndim == 2 else labels
