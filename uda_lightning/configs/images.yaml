@@ -16,3 +16,9 @@ data:
     num_workers: 8
 trainer:
   max_epochs: 15
+self_training:
+  rounds: 6
+  epochs_per_round: 1
+  threshold: 0.6
+  information_weight: 0.3
+  neighbours: 5

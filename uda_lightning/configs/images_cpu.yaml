@@ -16,3 +16,9 @@ data:
     eval_batch_size: 256
 trainer:
   max_epochs: 12
+self_training:
+  rounds: 6
+  epochs_per_round: 1
+  threshold: 0.6
+  information_weight: 0.3
+  neighbours: 5

@@ -24,3 +24,4 @@ self_training:
   threshold: 0.6
   scan_like: 0.8
   information_weight: 1.0
+  align_within: 0.2

@@ -1,6 +1,6 @@
 # Labels every point of your own clouds: segmentation.yaml with a network and an input sized for two CPU cores.
 model:
-  class_path: uda_lightning.PTSFA
+  class_path: uda_lightning.MCC
   init_args:
     backbone: dgcnn
     backbone_options:
@@ -8,6 +8,7 @@ model:
       pooled_width: 256
       per_point: true
       head_widths: [128, 128, 128]
+    rotation_votes: 6
 data:
   class_path: uda_lightning.data.PointCloudDataModule
   init_args:
@@ -17,4 +18,9 @@ data:
     steps_per_epoch: 15
 trainer:
   max_epochs: 20
-  check_val_every_n_epoch: 2
+  check_val_every_n_epoch: 5
+self_training:
+  rounds: 10
+  epochs_per_round: 2
+  threshold: 0.6
+  scan_like: 0.0
