@@ -9,7 +9,7 @@ from torch import Tensor
 
 from uda_lightning.callbacks.support import class_names_of, log_values
 from uda_lightning.data import Domain, SourceBatch
-from uda_lightning.errors import DataError
+from uda_lightning.errors import DataError, require
 from uda_lightning.evaluation import Outputs, gather_outputs, label_free_scores, labelled_scores
 
 _COLLAPSED_SHARE = 0.9
@@ -42,6 +42,10 @@ class Evaluation(L.Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
+        require(
+            isinstance(outputs, dict) and "logits" in outputs,
+            "A validation or test step must return {'logits': ...}. In a subclass, return what super() gives.",
+        )
         domain = Domain.SOURCE if isinstance(batch, SourceBatch) else Domain.TARGET
         self._batches[domain].append(Outputs(batch.indices, outputs["logits"], labels=getattr(batch, "labels", None)))
 

@@ -13,7 +13,7 @@ _ADVICE = "The last checkpoint is from before that. A lower learning rate or ful
 
 
 class LossMonitor(L.Callback):
-    """Reads the `terms` that a training step returns, and logs each one's mean over the epoch under `train/`."""
+    """Logs the epoch's mean of each of the `terms` that a training step returns, or of its loss, under `train/`."""
 
     def __init__(self) -> None:
         # By the names in a step, in case a method returns different terms at different steps.
@@ -27,7 +27,8 @@ class LossMonitor(L.Callback):
     def on_train_batch_end(
         self, trainer: L.Trainer, pl_module: L.LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        names, values = tuple(outputs["terms"]), torch.stack(list(outputs["terms"].values()))
+        terms = outputs.get("terms") or {"loss": outputs["loss"].detach().float()}
+        names, values = tuple(terms), torch.stack(list(terms.values()))
         self._sums[names] = self._sums.get(names, 0) + values
         # One bad step spoils every term of the next, so the first is the one worth naming.
         bad = self._first_bad.get(names)

@@ -1,5 +1,6 @@
 """Self-paced self-training, as a second phase after any method."""
 
+import warnings
 from functools import partial
 from typing import Any
 from weakref import WeakSet
@@ -161,6 +162,14 @@ class SelfTraining(L.Callback):
             label = paired_data(trainer).splits(Domain.SOURCE).train[0][1]
             require(torch.as_tensor(label).numel() == 1, "neighbours is for classification: set it to 1.")
         self.pseudo_labels = self.pseudo_labels.to(pl_module.device)
+
+    def on_train_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
+        if self.added_epochs and not len(self.pseudo_labels) and trainer.is_global_zero:
+            warnings.warn(
+                "Training was stopped before self-training began. To run the rounds, use `uda-lightning self-train`, "
+                "or fit again with max_epochs=0.",
+                stacklevel=1,
+            )
 
     def state_dict(self) -> dict[str, Any]:
         return {"pseudo_labels": self.pseudo_labels.cpu(), "aligns": self.aligns}

@@ -47,3 +47,10 @@ def log_values(module: L.LightningModule, values: dict[str, float], prog_bar: bo
     module.log_dict(
         numbers, prog_bar=prog_bar, on_step=False, on_epoch=True, reduce_fx="max", sync_dist=True, batch_size=1
     )
+
+
+def uses_target_labels(trainer: L.Trainer) -> bool:
+    """Whether they reach training, stopping or the choice of checkpoint."""
+    watched = [getattr(callback, name, None) for callback in callbacks_of(trainer) for name in ("monitor", "select_by")]
+    by_labels = any(str(score).removeprefix("val/").startswith("target_") for score in watched)
+    return by_labels or getattr(getattr(trainer, "datamodule", None), "oracle", False)

@@ -83,6 +83,7 @@ class Run:
             default_root_dir=str(folder),
             logger=[self.metrics, *([self.tracking.logger] if self.tracking else []), *cli.trainer_objects("logger")],
             plugins=plugins,
+            enable_autolog_hparams=False,  # the record logs the whole config
             callbacks=[*cli.trainer_objects("callbacks"), *callbacks, *([self.views] if cli.config.report else [])],
         )
 

@@ -12,7 +12,7 @@ import lightning as L
 import yaml
 
 from uda_lightning.callbacks import Evaluation, schedule_of
-from uda_lightning.callbacks.support import callbacks_of, paired_data
+from uda_lightning.callbacks.support import paired_data, uses_target_labels
 from uda_lightning.cli.stored_settings import with_absolute_paths
 from uda_lightning.evaluation import chosen_validation
 from uda_lightning.methods.checkpoint_format import KEY, method_name
@@ -68,13 +68,7 @@ class RunRecord(L.Callback):
         self._earlier_seconds = state_dict["seconds"]
 
     def is_oracle(self, trainer: L.Trainer) -> bool:
-        """Whether target labels reached training, stopping or the choice of checkpoint, here or in an earlier run."""
-        watched = [
-            self.settings["select_by"],
-            *(getattr(callback, "monitor", None) for callback in callbacks_of(trainer)),
-        ]
-        by_labels = any(str(score).removeprefix("val/").startswith("target_") for score in watched)
-        return self.inherits_oracle or paired_data(trainer).oracle or by_labels
+        return self.inherits_oracle or uses_target_labels(trainer)
 
     def results(self, trainer: L.Trainer, evaluation: Evaluation, seconds: float) -> dict[str, Any]:
         """What results.json holds, given the evaluation of the chosen checkpoint."""

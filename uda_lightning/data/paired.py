@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader, Dataset, Subset
 
 from uda_lightning.data.batches import Domain
 from uda_lightning.data.pairing import DomainSamples, PairedSamples, PairSampler, collate, size_of
+from uda_lightning.data.renumbering import classes_of, renumbered
 from uda_lightning.errors import DataError, require
 
 EpochEnd = Literal["source", "shorter", "longer"]
@@ -101,7 +102,10 @@ class PairedDataModule(L.LightningDataModule):
         given = self._given[domain]
         if given is None:
             raise DataError(f"No {domain} was given.")
-        return given if isinstance(given, Splits) else Splits(given)
+        source = self._given[Domain.SOURCE]
+        names = None if source is None else classes_of(source.train if isinstance(source, Splits) else source)
+        splits = vars(given if isinstance(given, Splits) else Splits(given))
+        return Splits(**{name: renumbered(split, names, domain) for name, split in splits.items() if split is not None})
 
     def splits(self, domain: Domain) -> Splits:
         if domain is Domain.SOURCE and self.oracle:

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from uda_lightning.errors import CheckpointError, some_of
+from uda_lightning.errors import CheckpointError
 from uda_lightning.methods import METHODS, AdaptationModule
-from uda_lightning.methods.checkpoint_format import KEY, header_of, method_name
+from uda_lightning.methods.checkpoint_format import KEY, header_of, method_name, require_objects
 from uda_lightning.networks.image_backbones import without_pretrained_weights
 
 
@@ -44,25 +44,15 @@ def load(path: str | PathLike[str], cls: type[AdaptationModule] | None = None, *
         cls: The method's class, if it is your own.
         arguments: Constructor arguments that a checkpoint cannot hold, such as your own `backbone`.
     """
-    return restore(read_checkpoint(path), path, cls, **arguments)
-
-
-def restore(
-    checkpoint: dict[str, Any], name: object, cls: type[AdaptationModule] | None = None, **arguments: Any
-) -> AdaptationModule:
+    checkpoint = read_checkpoint(path)
     header = checkpoint[KEY]
     method = cls or built_in_method(header["method"])
     if method is None:
         raise CheckpointError(
-            f"{name} was trained with {header['method']!r}, which is not built in. If you trust that class, name it "
+            f"{path} was trained with {header['method']!r}, which is not built in. If you trust that class, name it "
             "yourself: --model on the command line, or load(path, cls=...)."
         )
-    missing = [argument for argument in header["objects"] if argument not in arguments]
-    if missing:
-        raise CheckpointError(
-            f"{name} was trained with your own {some_of(missing)}, which a checkpoint cannot rebuild. "
-            f"Give it again: load(path, {missing[0]}=...), or --model.{missing[0]} on the command line."
-        )
+    require_objects(header, arguments, path)
     try:
         with without_pretrained_weights(), torch.random.fork_rng([]):
             model = method(**{**header["arguments"], **arguments})
@@ -71,9 +61,9 @@ def restore(
         model.on_load_checkpoint(checkpoint)
         model.load_state_dict(checkpoint["state_dict"])
     except (TypeError, RuntimeError, AttributeError) as error:
-        raise CheckpointError(f"{name} does not fit {method.__name__}: {str(error)[:500]}") from error
+        raise CheckpointError(f"{path} does not fit {method.__name__}: {str(error)[:500]}") from error
     if len(model.class_names) != model.num_classes:
-        raise CheckpointError(f"{name} is damaged: its class names do not match its classifier.")
+        raise CheckpointError(f"{path} is damaged: its class names do not match its classifier.")
     return model.eval()
 
 

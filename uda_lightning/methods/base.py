@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from dataclasses import replace
 from typing import Any, ClassVar, Literal, get_args
 
 import lightning as L
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from uda_lightning import callbacks
 from uda_lightning.callbacks import Phase, Schedule, SelfTraining
 from uda_lightning.callbacks.schedule import refuse_short_run
-from uda_lightning.callbacks.support import callbacks_of, find_callback, paired_data, reseed
+from uda_lightning.callbacks.support import find_callback, paired_data, reseed, uses_target_labels
 from uda_lightning.data import Domain, PairedBatch, PairedDataModule, SourceBatch
 from uda_lightning.errors import require
 from uda_lightning.methods import checkpoint_format, compatibility
@@ -79,7 +80,7 @@ class AdaptationModule(L.LightningModule):
         # Lightning's own `save_hyperparameters` would copy and pickle a backbone that is given as a module.
         self._arguments, self._objects = checkpoint_format.constructor_arguments(type(self), inspect.currentframe())
         self._set_hparams(dict(self._arguments))
-        self._hparams_initial = dict(self._arguments)
+        self._hparams_initial, self._log_hyperparams = dict(self._arguments), True
         require(num_classes >= 2, "num_classes must be at least 2.")
         require(normalization in get_args(Normalization), f"normalization must be one of {get_args(Normalization)}.")
         require(0 <= scan_like <= 1, "scan_like is a probability, from 0 to 1.")
@@ -104,7 +105,7 @@ class AdaptationModule(L.LightningModule):
         self.preprocessing: dict[str, Any] | None = None
         self.per_point = isinstance(built, PointBackbone) and built.head is not None
         self.schedule = Schedule(epochs=1)
-        self._batches_hold_features = False
+        self._batches_hold_features = self._step_is_prepared = self._is_oracle = False
 
     # What a method writes or uses.
 
@@ -174,6 +175,8 @@ class AdaptationModule(L.LightningModule):
         return batch._replace(inputs=points, labels=labels)
 
     def training_step(self, batch: PairedBatch, batch_idx: int) -> dict[str, Any]:
+        if self._trainer is not None and self.trainer.training:
+            require(self._step_is_prepared, "Your on_train_batch_start must call super(): it sets the schedules.")
         batch = batch._replace(source=self.degrade(batch.source))
         self.source_prior.observe(batch.source.labels)
         if self.schedule.phase is Phase.SELF_TRAINING:
@@ -189,14 +192,21 @@ class AdaptationModule(L.LightningModule):
         return {"loss": loss, "terms": {name: term.detach().float() for name, term in terms.items()}}
 
     def on_train_batch_start(self, batch: PairedBatch, batch_idx: int) -> None:
-        trainer = self.trainer
-        self.schedule = callbacks.schedule_of(trainer, batch_idx)
+        self.schedule, self._step_is_prepared = callbacks.schedule_of(self.trainer, batch_idx), True
         if batch_idx == 0:
             self.per_point = batch.source.labels.ndim == 2
             compatibility.check_labels(self, batch.source.labels)
-        rounds = find_callback(trainer, SelfTraining) if self.schedule.phase is Phase.SELF_TRAINING else None
-        self.optimization.set_rates(trainer.optimizers, self.schedule, rounds.learning_rate_scale if rounds else 1.0)
-        reseed(trainer, batch_idx)
+            compatibility.check_callbacks(self._default_callbacks(), self.trainer)
+        self._set_rates(self.schedule)
+        reseed(self.trainer, batch_idx)
+
+    def on_train_epoch_end(self) -> None:
+        # A `LearningRateMonitor` looks before the next epoch's first step.
+        self._set_rates(replace(self.schedule, epoch=self.schedule.epoch + 1, within_epoch=0.0))
+
+    def _set_rates(self, schedule: Schedule) -> None:
+        rounds = find_callback(self.trainer, SelfTraining) if schedule.phase is Phase.SELF_TRAINING else None
+        self.optimization.set_rates(self.trainer.optimizers, schedule, rounds.learning_rate_scale if rounds else 1.0)
 
     def on_fit_start(self) -> None:
         if not self.training:  # `load` leaves it so, and Lightning would train it that way
@@ -214,15 +224,11 @@ class AdaptationModule(L.LightningModule):
         fused = self.device.type in ("cpu", "cuda") and not (self._trainer and self.trainer.gradient_clip_val)
         return self.optimization.build(self, pretrained, fused)
 
+    def _default_callbacks(self) -> list[L.Callback]:
+        return [callbacks.PoolInference(), *self.method_callbacks(), callbacks.Evaluation(), callbacks.LossMonitor()]
+
     def configure_callbacks(self) -> list[L.Callback]:
-        defaults = [
-            callbacks.PoolInference(),
-            *self.method_callbacks(),
-            callbacks.Evaluation(),
-            callbacks.LossMonitor(),
-        ]
-        given = callbacks_of(self.trainer)
-        return [default for default in defaults if not any(isinstance(other, type(default)) for other in given)]
+        return [default for default in self._default_callbacks() if find_callback(self.trainer, type(default)) is None]
 
     # Data, evaluation and checkpoints.
 
@@ -243,6 +249,7 @@ class AdaptationModule(L.LightningModule):
                 self.backbone.compile()
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
+        require(hasattr(batch, "inputs"), "Scoring needs a PairedDataModule: pass it as datamodule=.")
         domain = Domain.SOURCE if isinstance(batch, SourceBatch) else Domain.TARGET
         return {"logits": self.answer(batch.inputs, domain).logits}
 
@@ -250,10 +257,13 @@ class AdaptationModule(L.LightningModule):
         return self.validation_step(batch, batch_idx, dataloader_idx)
 
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
+        if not hasattr(batch, "inputs"):  # from a plain DataLoader, with or without labels
+            return {"logits": self(batch if isinstance(batch, Tensor) else batch[0])}
         return {"indices": batch.indices, **self.validation_step(batch, batch_idx, dataloader_idx)}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint.setdefault(checkpoint_format.KEY, {}).update(
+        header = checkpoint.setdefault(checkpoint_format.KEY, {})
+        header.update(
             format=checkpoint_format.FORMAT,
             method=checkpoint_format.method_name(type(self)),
             arguments=self._arguments,
@@ -261,10 +271,14 @@ class AdaptationModule(L.LightningModule):
             class_names=checkpoint_format.plain(self.class_names),
             preprocessing=checkpoint_format.plain(self.preprocessing),
             per_point=self.per_point,
+            oracle=bool(header.get("oracle")) or self._is_oracle or uses_target_labels(self.trainer),
         )
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         header = checkpoint_format.header_of(checkpoint)
         compatibility.check_classes(header["class_names"], getattr(self._trainer, "datamodule", None))
+        if checkpoint["state_dict"].keys() != self.state_dict().keys():  # as from a bare `load_from_checkpoint`
+            checkpoint_format.require_objects(header, self._objects)
+        self._is_oracle = bool(header.get("oracle"))
         self.class_names, self.per_point = header["class_names"], bool(header.get("per_point"))
         self.preprocessing = self.preprocessing or header.get("preprocessing")

@@ -1,5 +1,6 @@
 """The part of a checkpoint that lets it stand alone, under one key beside Lightning's own."""
 
+from collections.abc import Collection
 from pathlib import PurePath
 from types import FrameType
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from lightning.pytorch.utilities.parsing import collect_init_args
 
-from uda_lightning.errors import CheckpointError
+from uda_lightning.errors import CheckpointError, some_of
 
 KEY = "uda_lightning"
 FORMAT = 2
@@ -68,3 +69,12 @@ def header_of(checkpoint: Any, name: object = "The checkpoint") -> dict[str, Any
     if not all(isinstance(header.get(field), kind) for field, kind in kinds.items()) or "state_dict" not in checkpoint:
         raise CheckpointError(f"{name} is damaged: part of its description is missing.")
     return header
+
+
+def require_objects(header: dict[str, Any], given: Collection[str], name: object = "The checkpoint") -> None:
+    missing = [argument for argument in header["objects"] if argument not in given]
+    if missing:
+        raise CheckpointError(
+            f"{name} was trained with your own {some_of(missing)}, which a checkpoint cannot rebuild. "
+            f"Give it again: load(path, {missing[0]}=...), or --model.{missing[0]} on the command line."
+        )

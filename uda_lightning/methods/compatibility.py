@@ -1,11 +1,13 @@
-"""Refuses data that a model cannot work with, before they could give a wrong result."""
+"""Refuses data and trainers that a model cannot work with, before they could give a wrong result."""
 
 from typing import TYPE_CHECKING
 
+import lightning as L
 from torch import Tensor
 
+from uda_lightning.callbacks.support import find_callback
 from uda_lightning.data import PairedDataModule
-from uda_lightning.errors import DataError, require
+from uda_lightning.errors import DataError, require, some_of
 from uda_lightning.networks import PointBackbone
 
 if TYPE_CHECKING:
@@ -43,3 +45,8 @@ def check_labels(model: "AdaptationModule", labels: Tensor) -> None:
     )
     if labels.max() >= model.num_classes:
         raise DataError(f"The source has the label {int(labels.max())}, but num_classes is {model.num_classes}.")
+
+
+def check_callbacks(needed: list[L.Callback], trainer: L.Trainer) -> None:
+    missing = [type(callback).__name__ for callback in needed if find_callback(trainer, type(callback)) is None]
+    require(not missing, f"The method needs {some_of(missing)}: your configure_callbacks must include super()'s.")

@@ -57,6 +57,7 @@ class ConditionalDiscriminator(nn.Module):
     def forward(
         self, source: Encoding, target: Encoding, strength: float, entropy_conditioning: bool = False
     ) -> Tensor:
+        """The domain loss. The features get its gradient reversed and scaled by `strength`."""
         weights = losses.certainty_weights(torch.cat([source.logits, target.logits])) if entropy_conditioning else None
         return self.discriminator(self._condition(source), self._condition(target), strength, weights)
 

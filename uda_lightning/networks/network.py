@@ -91,7 +91,7 @@ class Network(nn.Module):
             )
             raise SettingError(
                 f"The backbone must give (batch, {self.backbone_width}) or (batch, points, {self.backbone_width}), "
-                f"but gave {given}. Check feature_dim."
+                f"but gave {given}. Check feature_dim, and that its output is flattened."
             )
         features = self.neck(backbone_output)
         return Encoding(features, self.classifier(features))
