@@ -12,6 +12,7 @@ from pypcd4 import Encoding, PointCloud
 from tests.support import REAL_DATA, needs_real_data, python
 from uda_lightning.data import read_points
 from uda_lightning.data.points.cloud import AUTO, Cloud
+from uda_lightning.data.points.polygons import triangles_of
 from uda_lightning.data.points.preparation import PointPreparation
 from uda_lightning.data.points.readers import read_cloud
 from uda_lightning.errors import DataError
@@ -151,6 +152,36 @@ def test_faces_may_have_any_mix_of_corners(name, encoding, sizes):
         Path(name).write_bytes(whole[:length])
         with pytest.raises(DataError, match=name):
             read_cloud(Path(name))
+
+
+def signed_areas(corners):
+    first, second, third = corners.transpose(1, 0, 2)
+    return np.cross(second - first, third - first)[:, 2] / 2
+
+
+CHANNEL = [(0, 0), (15, 0), (30, 0), (30, 30), (25, 30), (25, 5), (5, 5), (5, 30), (0, 30)]
+WASHER = [(0, 0), (9, 0), (9, 9), (0, 9), (0, 0), (3, 3), (3, 6), (6, 6), (6, 3), (3, 3)]  # bridged to its hole
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("a.off", None), ("a.obj", None), ("a.ply", "binary_little_endian")])
+def test_the_hollow_of_a_concave_face_stays_empty(name, encoding):
+    write_polygons(Path(name), np.c_[CHANNEL, np.zeros(9)], [np.arange(9)], encoding)
+    x, y, _ = read_points(name).T
+    assert not ((x > 5) & (x < 25) & (y > 5)).any() and (y < 5).mean() == pytest.approx(150 / 400, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_triangles_cover_a_polygon_exactly(seed):
+    random = np.random.default_rng(seed)
+    size = random.integers(4, 40)
+    angles = (np.arange(size) + random.uniform(0, 0.9, size)) * 2 * np.pi / size
+    star = random.uniform(0.1, 1, (size, 1)) * np.c_[np.cos(angles), np.sin(angles)]
+    outline = np.array([star, CHANNEL, WASHER][seed % 3], float)
+    flat, order = np.c_[outline, np.zeros(len(outline))], np.roll(np.arange(len(outline)), random.integers(10))
+    placed = flat @ np.linalg.qr(random.normal(size=(3, 3)))[0] + random.normal(size=3)
+    area = np.cross(flat, np.roll(flat, -1, axis=0))[:, 2].sum() / 2
+    # Signed areas always add up to the polygon's, so unsigned ones do only if no triangle reaches outside it.
+    assert np.abs(signed_areas(flat[triangles_of([order], placed)])).sum() == pytest.approx(area)
 
 
 def test_an_objs_relative_indices_count_from_their_own_line():

@@ -1,31 +1,14 @@
-"""OFF, OBJ and STL. The last two go through trimesh, which would return part of a cut-off file without complaint."""
+"""OFF, OBJ and STL, and points on a mesh's surface."""
 
 import io
 import re
-from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from uda_lightning.data.points.cloud import Cloud, LabelColumn, check_count
+from uda_lightning.data.points.polygons import triangles_of
 from uda_lightning.errors import DataError
-
-
-def triangles_of(polygons: NDArray | Sequence[Sequence[float]], num_vertices: int) -> NDArray[np.int64] | None:
-    """Each polygon as a fan of triangles."""
-    if len(polygons) == 0:
-        return None
-    if isinstance(polygons, np.ndarray) and polygons.ndim == 2:
-        fan = [(0, corner, corner + 1) for corner in range(1, polygons.shape[1] - 1)]
-        corners: ArrayLike = polygons[:, np.array(fan, np.int64)]
-    else:
-        corners = [(polygon[0], *edge) for polygon in polygons for edge in pairwise(polygon[1:])]
-    faces = np.asarray(corners, np.int64).reshape(-1, 3)
-    if len(faces) and (faces.min() < 0 or faces.max() >= num_vertices):
-        raise DataError("a face names a vertex that the file does not have")
-    return faces
 
 
 def _off_corners(row: str) -> list[int]:
@@ -52,14 +35,14 @@ def read_off(path: Path, wanted: LabelColumn) -> Cloud:
     # Either kind of row may end in a colour. trimesh fails on a mix of triangles and larger polygons.
     points = np.loadtxt(rows[:num_vertices], usecols=range(3), ndmin=2) if num_vertices else np.empty((0, 3))
     polygons = [_off_corners(row) for row in rows[num_vertices : num_vertices + num_faces]]
-    return Cloud(points, faces=triangles_of(polygons, num_vertices))
+    return Cloud(points, faces=triangles_of(polygons, points))
 
 
 def _joined(loaded: dict) -> Cloud:
     points, faces, offset = [np.empty((0, 3))], [], 0
     for part in loaded["geometry"].values() if "geometry" in loaded else [loaded]:
         vertices = np.asarray(part["vertices"], np.float64)
-        triangles = triangles_of(part.get("faces", []), len(vertices))
+        triangles = triangles_of(part.get("faces", []), vertices)
         if triangles is not None:
             faces.append(triangles + offset)
         points.append(vertices)
@@ -68,21 +51,21 @@ def _joined(loaded: dict) -> Cloud:
 
 
 def read_obj(path: Path, wanted: LabelColumn) -> Cloud:
-    from trimesh.exchange.obj import load_obj
-
-    # Geometry alone: with materials or texture coordinates, trimesh splits and reorders the vertices.
+    # Geometry alone, and not through trimesh, which reorders vertices and cuts every face as a fan.
     rows = re.findall(r"^[ \t]*([vf](?:[ \t][^#\n]*)?)(?:#.*)?$", _text_of(path).replace("\\\n", " "), re.MULTILINE)
     short = next((row for row in rows if len(row.split()) < 4), None)
     if short is not None or not rows:
         raise DataError(f"the line '{short}' is cut off" if rows else "it has no vertices")
-    lines, num_vertices = [], 0
+    vertices: list[list[str]] = []
+    polygons = []
     for kind, *values in map(str.split, rows):
-        num_vertices += kind == "v"
-        if kind == "f":  # a negative index counts back from here, where trimesh would count from the file's end
-            corners = [int(value.partition("/")[0]) for value in values]
-            values = [str(corner + (num_vertices + 1) * (corner < 0)) for corner in corners]
-        lines.append(" ".join([kind, *values]))
-    return _joined(load_obj(io.StringIO("\n".join(lines)), skip_materials=True, maintain_order=True))
+        if kind == "v":
+            vertices.append(values[:3])
+        else:  # a positive index counts from 1, and a negative one back from this line
+            corners = (int(value.partition("/")[0]) for value in values)
+            polygons.append([corner + len(vertices) if corner < 0 else corner - 1 for corner in corners])
+    points = np.array(vertices, np.float64).reshape(-1, 3)
+    return Cloud(points, faces=triangles_of(polygons, points))
 
 
 def read_stl(path: Path, wanted: LabelColumn) -> Cloud:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uda_lightning.data.points.cloud import Cloud, LabelColumn, check_count, from_fields
-from uda_lightning.data.points.meshes import triangles_of
+from uda_lightning.data.points.polygons import triangles_of
 from uda_lightning.errors import DataError
 
 _TYPES = {"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I", "float": "f", "double": "d"}
@@ -154,4 +154,4 @@ def read_ply(path: Path, wanted: LabelColumn) -> Cloud:
     corners = found["face"].get("vertex_indices", found["face"].get("vertex_index"))
     if corners is None:
         raise DataError("its faces have no vertex_indices")
-    return Cloud(cloud.points, cloud.labels, triangles_of(corners, len(cloud.points)))
+    return Cloud(cloud.points, cloud.labels, triangles_of(corners, cloud.points))
