@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import logging
 import tempfile
 import warnings
 from collections.abc import Collection, Iterator
@@ -123,9 +124,14 @@ def _expect(condition: object, message: str) -> None:
 
 @contextmanager
 def _scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), torch.random.fork_rng([]):
-        warnings.simplefilter("ignore")
-        yield Path(folder)
+    disabled = logging.root.manager.disable
+    logging.disable(logging.INFO)  # Lightning greets every Trainer
+    try:
+        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), torch.random.fork_rng([]):
+            warnings.simplefilter("ignore")
+            yield Path(folder)
+    finally:
+        logging.disable(disabled)
 
 
 def check_method(
@@ -180,4 +186,7 @@ def check_method(
                 torch.equal(loaded(inputs), trained.eval()(inputs)), f"{name} predicts differently once it is loaded."
             )
         if "mixed_precision" in checks:
-            runs.fit(precision="bf16-mixed", accumulate_grad_batches=2)  # a term that is not finite raises
+            try:
+                runs.fit(precision="bf16-mixed", accumulate_grad_batches=2)  # a term that is not finite raises
+            except RuntimeError as error:
+                raise MethodCheckError(f"{name} fails in bf16, which `ops.full_precision` may mend: {error}") from error

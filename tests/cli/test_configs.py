@@ -17,14 +17,14 @@ from tests.support import (
     write_shards,
 )
 from uda_lightning import AdaptationModule
-from uda_lightning.cli.benchmark import jobs_of
 from uda_lightning.cli.configs import bundled_names, read_config
 from uda_lightning.cli.parsing import AdaptationCLI
+from uda_lightning.cli.suites import jobs_of
 from uda_lightning.methods import METHODS
 
 FOLDERS = ["--data.source=source", "--data.target=target"]
 RECIPES = [f"{kind}{size}.yaml" for kind in ("points", "segmentation", "images") for size in ("", "_cpu")]
-OVERLAYS = ("wandb.yaml", "oracle.yaml", "self_training.yaml")
+OVERLAYS = ("wandb.yaml", "oracle.yaml", "self_training.yaml", "self_training_paper.yaml")
 POINTDA_CLASSES = ("bathtub", "bed", "bookshelf", "cabinet", "chair", "lamp", "monitor", "plant", "sofa", "table")
 pytestmark = pytest.mark.filterwarnings("ignore:.*are published", "ignore:The model may have collapsed")
 

@@ -1,4 +1,4 @@
-# Adds the PTSFA paper's ten rounds of self-training after any method. Give it after the method's overlay.
+# Adds ten rounds of self-training after any method. Give it after the method's overlay.
 self_training:
   rounds: 10
   epochs_per_round: 10

@@ -46,10 +46,9 @@ def _summary(values: list[float]) -> tuple[float | None, float | None]:
     return statistics.fmean(values) if values else None, statistics.stdev(values) if len(values) > 1 else None
 
 
-def _rows(results: Sequence[Result], scenarios: list[str], published: Figures) -> Iterator[_Row]:
-    methods = dict.fromkeys([*(result.method for result in results), *published])
+def _rows(results: Sequence[Result], scenarios: list[str], methods: list[str], published: Figures) -> Iterator[_Row]:
     for scenario in [*scenarios, MEAN] if len(scenarios) > 1 else scenarios:
-        for method in methods:
+        for method in dict.fromkeys([*methods, *published]):
             own = [result for result in results if result.method == method]
             groups = [
                 [run for run in own if run.scenario == name] for name in (scenarios if scenario == MEAN else [scenario])
@@ -76,10 +75,16 @@ def _number(value: float | None) -> str:
 
 
 def write_tables(
-    folder: Path, results: Sequence[Result], scenarios: list[str], published: Figures, score: str, label_free_score: str
+    folder: Path,
+    results: Sequence[Result],
+    scenarios: list[str],
+    methods: list[str],
+    published: Figures,
+    score: str,
+    label_free_score: str,
 ) -> str:
     """Write table.md, table.csv and table.tex, and return the Markdown."""
-    rows = list(_rows(results, scenarios, published))
+    rows = list(_rows(results, scenarios, methods, published))
     columns = [
         f"{name}_{part}" for name in ("last_epoch", "label_free", "best_epoch_oracle") for part in ("mean", "deviation")
     ]

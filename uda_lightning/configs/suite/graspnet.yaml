@@ -16,9 +16,9 @@ methods:
   GAST: --config method/gast.yaml
   ImplicitPCDA: --config method/implicit_pcda.yaml
   PTSFA: --config method/ptsfa.yaml
-  GAST + self-training: --config method/gast.yaml --config self_training.yaml
-  ImplicitPCDA + self-training: --config method/implicit_pcda.yaml --config self_training.yaml
-  PTSFA + self-training: --config method/ptsfa.yaml --config self_training.yaml
+  GAST + self-training: --config method/gast.yaml --config self_training_paper.yaml
+  ImplicitPCDA + self-training: --config method/implicit_pcda.yaml --config self_training_paper.yaml
+  PTSFA + self-training: --config method/ptsfa.yaml --config self_training_paper.yaml
 seeds: [0, 1, 2]
 published:
   SourceOnly: {Syn→Kin: 61.3, Syn→RS: 54.4, Kin→RS: 53.4, RS→Kin: 68.5, mean: 59.4}

@@ -20,11 +20,11 @@ methods:
   PTSFA: --config method/ptsfa.yaml
   MLSP: --config method/mlsp.yaml
   GLRV: --config method/glrv.yaml
-  GAST + self-training: --config method/gast.yaml --config self_training.yaml
-  ImplicitPCDA + self-training: --config method/implicit_pcda.yaml --config self_training.yaml
-  MLSP + self-training: --config method/mlsp.yaml --config self_training.yaml
-  FD + self-training: --config method/fd.yaml --config self_training.yaml
-  PTSFA + self-training: --config method/ptsfa.yaml --config self_training.yaml
+  GAST + self-training: --config method/gast.yaml --config self_training_paper.yaml
+  ImplicitPCDA + self-training: --config method/implicit_pcda.yaml --config self_training_paper.yaml
+  MLSP + self-training: --config method/mlsp.yaml --config self_training_paper.yaml
+  FD + self-training: --config method/fd.yaml --config self_training_paper.yaml
+  PTSFA + self-training: --config method/ptsfa.yaml --config self_training_paper.yaml
 seeds: [0, 1, 2]
 published:
   SourceOnly: {M→S: 83.3, M→S*: 43.8, S→M: 75.5, S→S*: 42.5, S*→M: 63.8, S*→S: 64.2, mean: 62.2}
