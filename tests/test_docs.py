@@ -5,10 +5,13 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import trimesh
 
 from tests.support import REPOSITORY, TINY_POINTS, fit_run, run, write_clouds
+from uda_lightning.data.points.cloud import Cloud
+from uda_lightning.data.points.preparation import PointPreparation
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 SHORT = [*TINY_POINTS, "--self_training.epochs_per_round=1"]
@@ -41,6 +44,16 @@ def test_the_snippets_run(page, monkeypatch):
             program, *arguments = shlex.split(line, comments=True)
             assert program == "uda-lightning"
             run(*arguments, *SHORT * ("--config" in arguments or arguments[0] == "benchmark"))
+
+
+@pytest.mark.parametrize("up_axis", ["x", "y", "z", "-x", "-y", "-z"])
+def test_the_manuals_preparation_is_the_librarys(up_axis):
+    text = blocks(REPOSITORY / "docs" / "prediction.md", "python")[-1][1]
+    exec(text.partition("session =")[0], snippet := {})
+    for size, normalize in ((20, "none"), (200, "centre"), (200, "unit_ball")):
+        points = np.vstack([np.random.default_rng(size).normal(3, 2, (size, 3)), [np.nan] * 3])
+        ours = PointPreparation(32, normalize, up_axis)(Cloud(points)).points
+        np.testing.assert_allclose(snippet["prepare"](points, 32, normalize, up_axis, "points"), ours, atol=1e-6)
 
 
 def test_links_lead_somewhere():

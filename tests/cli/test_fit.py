@@ -88,6 +88,8 @@ def test_an_unlabelled_target_trains_to_the_same_weights(points_arguments):
         ("--config=method/adapt_segmap.yaml", "does segmentation"),
         ("--model.backbone_options.per_point=true", "per_point"),
         ("--select_by=target_miou --trainer.num_sanity_val_steps=1", "validation gives only"),
+        ("--data.target_up_axis Y", "Got value: Y"),
+        ("--data.target_up_axis -y --data.target=nowhere", "nowhere does not exist"),
         ("--ckpt_path=nothing.ckpt", "does not exist"),
     ],
 )
@@ -95,6 +97,7 @@ def test_mistakes_stop_before_training_with_one_message(points_arguments, capsys
     run("fit", *points_arguments, *flags.split(), status=2)
     message = capsys.readouterr().err
     assert cause in message and "Traceback" not in message and not list(Path().rglob("*.ckpt"))
+    assert len(message.splitlines()) <= 3
 
 
 def test_a_config_saved_on_windows_reads_the_same(points_arguments):

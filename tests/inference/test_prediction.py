@@ -42,6 +42,22 @@ def test_the_answer_is_the_same_alone_in_a_folder_and_as_an_array(points_checkpo
     assert np.mean([result.class_name == result.path.parent.name for result in together]) > 0.9
 
 
+def test_clouds_may_have_another_up_axis_than_the_target(points_checkpoint):
+    points = blob(2, np.random.default_rng(0))
+    np.save("upright.npy", points), np.save("lying.npy", points[:, [0, 2, 1]] * (1, -1, 1))
+    run("predict", "--ckpt_path", points_checkpoint, "--input=upright.npy", "--up_axis=z", "--output=upright.csv")
+    run("predict", "--ckpt_path", points_checkpoint, "--input=lying.npy", "--up_axis", "-y")
+    assert table()[0]["confidence"] == table("upright.csv")[0]["confidence"] and table()[0]["class"] == CLASSES[2]
+
+
+def test_files_of_a_format_that_is_not_read_are_named(points_checkpoint):
+    write_clouds("new", flat=True, count=1)
+    for name in ("0_0.step", "gear.E57", "notes.md"):
+        Path("new", name).write_text("x")
+    with pytest.warns(UserWarning, match=r"not read \(\.e57\): new.gear\.E57\.$"):
+        assert len(predict(points_checkpoint, "new")) == 3
+
+
 def test_images_are_taken_as_files_pictures_or_arrays(images_checkpoint):
     file = next(write_images("new").rglob("*.jpg"))
     results = predict(images_checkpoint, [file, Image.open(file), np.asarray(Image.open(file))])

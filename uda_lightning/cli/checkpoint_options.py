@@ -3,11 +3,12 @@
 import argparse
 import pkgutil
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import torch
 
-from uda_lightning.errors import SettingError
+from uda_lightning.data.points.preparation import UpAxis
+from uda_lightning.errors import SettingError, require
 from uda_lightning.inference import load
 from uda_lightning.methods import AdaptationModule
 
@@ -21,6 +22,7 @@ def checkpoint_parser(command: str, description: str) -> argparse.ArgumentParser
     )
     if command != "export":
         parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+        parser.add_argument("--up_axis", choices=get_args(UpAxis), help="of the clouds; the target's by default")
     return parser
 
 
@@ -34,6 +36,9 @@ def _named(name: str) -> Any:
 def load_model(options: argparse.Namespace) -> AdaptationModule:
     own = {"backbone": _named(options.backbone)()} if options.backbone else {}
     model = load(options.ckpt_path, _named(options.model) if options.model else None, **own)
+    if getattr(options, "up_axis", None):
+        require("up_axis" in (model.preprocessing or {}), "--up_axis is for models of point clouds.")
+        model.preprocessing = {**(model.preprocessing or {}), "up_axis": options.up_axis}
     try:
         return model.to(getattr(options, "device", "cpu"))
     except (RuntimeError, AssertionError) as error:

@@ -15,7 +15,8 @@ def export(arguments: list[str]) -> int:
     parser.add_argument("--output", type=Path, default=Path("model.onnx"))
     options = parser.parse_args(arguments)
     require(options.output.suffix.lower() == ".onnx", "--output must end in .onnx.")
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for exporter in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(exporter).setLevel(logging.ERROR)
     export_onnx(load_model(options), options.output)
     print(f"Wrote {options.output}.")
     return 0

@@ -19,7 +19,6 @@ from uda_lightning.evaluation import figures
 from uda_lightning.writing import replacing
 
 _SHOWN = 6
-_NO_LABEL = "(no label)"
 
 
 def _is_readable(sample: Sample, data: FileDataModule, domain: Domain) -> bool:
@@ -29,11 +28,12 @@ def _is_readable(sample: Sample, data: FileDataModule, domain: Domain) -> bool:
 
 def _print_counts(data: FileDataModule) -> None:
     columns: dict[str, Counter[str]] = {}
+    unlabelled = "(clouds)" if getattr(data, "per_point", False) else "(no label)"
     for domain in Domain:
         for sample in sorted(
             data.catalog(domain).samples, key=lambda sample: ("train", "val", "test").index(sample.split)
         ):
-            name = _NO_LABEL if sample.label is None else str(sample.label)
+            name = unlabelled if sample.label is None else str(sample.label)
             columns.setdefault(f"{domain} {sample.split}", Counter())[name] += 1
     names = sorted({name for counts in columns.values() for name in counts})
     rows = [["class", *columns], *([name, *(str(counts[name]) for counts in columns.values())] for name in names)]
@@ -51,7 +51,7 @@ def _print_mismatches(data: FileDataModule) -> None:
     for name in sorted(target - source):
         close = difflib.get_close_matches(name.lower(), by_lower_name, n=1)
         print(f"Only in the target: {name}" + (f" (the source has {by_lower_name[close[0]]})" if close else ""))
-    for name in sorted(source - target) if target else ():
+    for name in sorted(source - target) if target & source else ():
         print(f"Only in the source: {name}")
 
 
@@ -92,6 +92,6 @@ def inspect(arguments: list[str]) -> int:
         problems.append(str(error))
     with replacing(options.output) as file:
         file.write_bytes(figures.side_by_side(pictures))
-    print(*problems or ["Every file can be read, and the classes match."], sep="\n")
+    print(*problems or ["Every sample can be read, and the classes match."], sep="\n")
     print(f"Wrote {options.output}. Both domains should stand upright in it.")
     return int(bool(problems))

@@ -40,6 +40,17 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _with_axes_attached(arguments: Sequence[str]) -> list[str]:
+    """argparse would take the `-y` of `--up_axis -y` for a flag."""
+    attached: list[str] = []
+    for argument in arguments:
+        if argument in ("-x", "-y", "-z") and attached and attached[-1].endswith("up_axis"):
+            attached[-1] += f"={argument}"
+        else:
+            attached.append(argument)
+    return attached
+
+
 def _quieten() -> None:
     """Hide the advice that Lightning gives to authors of Lightning code."""
     for name in ("lightning.pytorch", "lightning.fabric", "lightning.pytorch.utilities.rank_zero"):
@@ -58,7 +69,7 @@ def _explained(error: BaseException | None) -> BaseException | None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for unusable input, 1 for other failures, 143 after SIGTERM."""
-    given = list(sys.argv[1:] if arguments is None else arguments)
+    given = _with_axes_attached(sys.argv[1:] if arguments is None else arguments)
     command, _ = _COMMANDS[_parser().parse_args(given[:1] or ["--help"]).command]
     if str(Path.cwd()) not in sys.path:  # so that `--model my_method.Mine` finds a file here
         sys.path.append(str(Path.cwd()))

@@ -1,5 +1,6 @@
 """The LightningCLI: from arguments to a model, data and trainer settings."""
 
+import re
 from argparse import ArgumentError, ArgumentParser
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -26,6 +27,10 @@ SelectBy = Literal[
     "target_balanced_accuracy",
     "target_miou",
 ]
+# jsonargparse buries the cause in an account of every type that it tried.
+_PARSER_NOISE = re.compile(
+    r"[\s-]*($|Does not validate|Subtypes:|Errors:|Expected a <class 'NoneType'>|Given value|Problem with given)"
+)
 
 
 @dataclass
@@ -87,8 +92,8 @@ class AdaptationCLI(LightningCLI):
         try:
             self.config = parser.parse_args(args)
         except ArgumentError as error:
-            message = str(error)
-            if "data.init_args.source" in message or "data.init_args.target" in message:
+            message = "\n".join(line for line in str(error).splitlines() if not _PARSER_NOISE.match(line))
+            if re.search(r"required: .*(source|target)|data\.init_args\.(source|target)\b", message):
                 message += "\nGive both folders: --data.source A --data.target B"
             raise SettingError(message) from None
 

@@ -67,6 +67,8 @@ def predict(arguments: list[str]) -> int:
         print(error, file=sys.stderr)
     clouds = f", and labelled clouds to {output.with_suffix('')}/" if model.per_point and not is_one_cloud else ""
     print(f"Wrote {count} predictions to {output}{clouds}." + (f" {len(errors)} could not be read." if errors else ""))
+    if (axis := (model.preprocessing or {}).get("up_axis", "z")) != "z" and options.up_axis is None:
+        print(f"The clouds were taken to have {axis} up, as the target had. If not, give --up_axis.")
     return int(bool(errors))
 
 

@@ -107,7 +107,8 @@ def print_scores(results: dict[str, Any], history: list[dict[str, float]], sched
     if f"source_{score}" in results:
         print(f"Source {name}: {results[f'source_{score}']:.1%}")
     if f"target_{score}" not in results:
-        print("The target has no labels to score. Label a few files, and see `uda-lightning test --labels`.")
+        flag = "--data.target" if score == "miou" else "--labels"
+        print(f"The target has no labels to score. Label a few files, and give them to `uda-lightning test {flag}`.")
         return
     warmed_up = next((row for row in history if row["epoch"] == schedule.warmup_epochs - 1), None)
     if warmed_up is not None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +19,7 @@ _SIDE_FILE = re.compile(
     r"\.(txt|csv|tsv)|.*\.features\.npy",
     re.IGNORECASE,
 )
+_NEVER_SAMPLES = ("", ".csv", ".db", ".ini", ".json", ".md", ".mtl", ".pdf", ".txt", ".xml", ".yaml", ".yml")
 
 
 class Sample(NamedTuple):
@@ -58,18 +60,9 @@ def read_lines(path: Path) -> list[str]:
         return text.split("\n")
 
 
-def find_files(
-    root: Path,
-    suffixes: Iterable[str],
-    errors: list[DataError] | None = None,
-    _ancestors: frozenset[Path] = frozenset(),
-) -> Iterator[Path]:
-    """Every sample file under a folder, in sorted order, without hidden files and the notes kept beside data.
-
-    A folder that cannot be listed is an error, which is added to `errors` if that is given and raised otherwise.
-    """
-    suffixes, real = tuple(suffixes), root.resolve()
-    if real in _ancestors:  # a link back up the tree
+def _walk(root: Path, errors: list[DataError] | None, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    real = root.resolve()
+    if real in ancestors:  # a link back up the tree
         return
     try:
         with reading(root):
@@ -83,9 +76,26 @@ def find_files(
         if entry.name.startswith((".", "__MACOSX", "@eaDir", "lost+found")):
             continue
         if entry.is_dir():
-            yield from find_files(Path(entry.path), suffixes, errors, _ancestors | {real})
-        elif entry.name.lower().endswith(suffixes) and not _SIDE_FILE.fullmatch(entry.name):
+            yield from _walk(Path(entry.path), errors, ancestors | {real})
+        elif not _SIDE_FILE.fullmatch(entry.name):
             yield Path(entry.path)
+
+
+def find_files(root: Path, suffixes: Iterable[str], errors: list[DataError] | None = None) -> list[Path]:
+    """Every sample file under a folder, in sorted order, without hidden files and the notes kept beside data.
+
+    A folder that cannot be listed is an error, which is added to `errors` if that is given and raised otherwise.
+    """
+    suffixes, samples, others = tuple(suffixes), list[Path](), list[Path]()
+    for path in _walk(root, errors):
+        (samples if path.name.lower().endswith(suffixes) else others).append(path)
+    # A part.step beside its part.stl is no loss.
+    stems = {path.with_suffix("") for path in samples} if others else set()
+    lost = [path for path in others if path.suffix.lower() not in _NEVER_SAMPLES and path.with_suffix("") not in stems]
+    if lost and samples:
+        kinds = some_of(sorted({path.suffix.lower() for path in lost}))
+        warnings.warn(f"Skipped files in a format that is not read ({kinds}): {some_of(lost, 3)}.", stacklevel=2)
+    return samples
 
 
 def _split_in_name(path: Path) -> str:
@@ -117,7 +127,7 @@ def scan_folder(
     if not root.exists():
         raise DataError(f"{root} does not exist.")
     folder = root if root.is_dir() else root.parent
-    paths = list(find_files(root, suffixes)) if root.is_dir() else [root]
+    paths = find_files(root, suffixes) if root.is_dir() else [root]
     if not paths:
         raise DataError(f"{root} has no files that end in {some_of(suffixes, 20)}.")
     levels = [path.relative_to(folder).parts[:-1] for path in paths]

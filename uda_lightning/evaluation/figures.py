@@ -43,7 +43,9 @@ def curves(rows: Sequence[Mapping[str, float]]) -> bytes:
     figure = new_figure(3.4 * len(panels), 3.2)
     for axes, (title, members) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
         for name in members:
-            epochs, values = zip(*[(row["epoch"] + 1, row[name]) for row in rows if name in row], strict=True)
+            # A term that rests for some epochs leaves a gap.
+            shown = [row for row in rows if name in row or (name.startswith("train/") and "train/loss" in row)]
+            epochs, values = [row["epoch"] + 1 for row in shown], [row.get(name, np.nan) for row in shown]
             axes.plot(epochs, values, marker=".", label=name.partition("/")[2].replace("_", " "))
         axes.set(title=title, xlabel="epoch")
         axes.xaxis.get_major_locator().set_params(integer=True)

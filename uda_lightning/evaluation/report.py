@@ -78,6 +78,7 @@ def report_page(
     )
     title = escape(f"{results['method']}: {run_name}")
     oracle = '<p class="oracle">Oracle: target labels were used, so this is not unsupervised adaptation.</p>'
+    scored_on = f"The target is scored on its {results['target_scored_on']} split."
     cards = "".join(
         f"<figure>{_image(doubt.picture, 'A target sample')}<figcaption><b>{escape(doubt.class_name)}</b> "
         f"{doubt.confidence:.0%}<br><small>{escape(doubt.sample)}</small></figcaption></figure>"
@@ -90,7 +91,7 @@ def report_page(
 <h1>{title}</h1>
 {oracle if results["oracle"] else ""}
 <p>Checkpoint: {escape(results["checkpoint_rule"])} (after {results["epoch"] + 1} epochs). Seed {results["seed"]}.
-The target is scored on its {results["target_scored_on"]} split.</p>
+{scored_on if "target_accuracy" in results else ""}</p>
 {summary}
 <h2>Training</h2>{_image(figures["curves"], "Curves by epoch")}
 <h2>Features</h2><p>Each view shows the first two principal components of its own moment.</p>

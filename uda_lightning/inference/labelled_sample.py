@@ -62,7 +62,10 @@ def read_labels(path: Path, class_names: list[str], folders: list[Path]) -> list
         spellings = (listed, listed.removeprefix("'"), listed.replace("\\", "/"))
         file = next((folder / name for folder in folders for name in spellings if (folder / name).is_file()), None)
         if file is None:
-            raise DataError(f"Line {number} of {path} names {listed!r}, which is not in {some_of(folders)}.")
+            raise DataError(
+                f"Line {number} of {path} names {listed!r}, but {folders[0] / listed} does not exist. "
+                "Give the folder that the paths count from as --input."
+            )
         index = "" if of_index is None else cells[of_index]
         if index and not index.isdigit():
             raise DataError(f"Line {number} of {path} has the index {index!r}, which is not a row number.")
@@ -75,12 +78,12 @@ def read_labels(path: Path, class_names: list[str], folders: list[Path]) -> list
 
 
 def score_labelled_sample(model: AdaptationModule, labels: Path, folder: Path | None = None) -> SampleScore:
-    """Paths in the table count from `folder`; by default from the table's own folder, then the current one."""
+    """Paths in the table count from `folder`, or else from the table's own folder or the current one."""
     require(
         not model.per_point,
-        "A table of classes cannot score a segmentation model: give it labelled clouds as the target.",
+        "A table of classes cannot score a segmentation model: give a folder of labelled clouds as --data.target.",
     )
-    samples = read_labels(labels, model.class_names, [folder] if folder else [labels.parent, Path.cwd()])
+    samples = read_labels(labels, model.class_names, [*([folder] if folder else []), labels.parent, Path.cwd()])
     correct = 0
     for sample, result in zip(samples, predict_each(model, samples), strict=True):
         if isinstance(result, DataError):

@@ -15,6 +15,8 @@ from uda_lightning.networks.image_backbones import without_pretrained_weights
 
 
 def read_checkpoint(path: str | PathLike[str]) -> dict[str, Any]:
+    if (last := Path(path, "checkpoints", "last.ckpt")).is_file():
+        raise CheckpointError(f"{path} is a run's folder. Its checkpoint is {last}.")
     if not Path(path).is_file():
         raise CheckpointError(f"The checkpoint {path} does not exist, or is not a file.")
     try:

@@ -108,7 +108,7 @@ def _prepare(item: Sample | tuple[int, NDArray | Image.Image], preparation: Prep
 def find_samples(location: Path, preparation: Preparation) -> Iterator[Sample | DataError]:
     is_points = isinstance(preparation, PointPreparation)
     suffixes, errors = POINT_SUFFIXES if is_points else IMAGE_SUFFIXES, list[DataError]()
-    paths = list(find_files(location, suffixes, errors)) if location.is_dir() else [location]
+    paths = find_files(location, suffixes, errors) if location.is_dir() else [location]
     yield from errors
     if not paths:
         yield DataError(f"{location} has no {'point clouds' if is_points else 'images'}.")
