@@ -6,4 +6,3 @@ scenarios:
 methods:
   IDAL: --config method/idal.yaml
   Recipe: ""
-seeds: [0, 1, 2]
