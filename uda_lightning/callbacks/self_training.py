@@ -107,7 +107,8 @@ class SelfTraining(L.Callback):
         return torch.where(chosen, labels, IGNORED)
 
     def use_pools(self, trainer: L.Trainer, pools: Pools) -> None:
-        schedule, module = schedule_of(trainer), trainer.lightning_module
+        module: Any = trainer.lightning_module
+        schedule = schedule_of(trainer)
         round_index, within_round = divmod(schedule.epoch - schedule.epochs, self.epochs_per_round)
         if schedule.phase is not Phase.SELF_TRAINING or within_round:
             return
