@@ -5,4 +5,5 @@ scenarios:
   webcam→amazon: --data.source data/office31/webcam --data.target data/office31/amazon
 methods:
   IDAL: --config method/idal.yaml
+  Recipe without neighbours: --self_training.neighbours 1
   Recipe: ""
