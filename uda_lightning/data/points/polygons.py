@@ -50,9 +50,12 @@ def triangles_of(polygons: NDArray | Sequence[Sequence[float]], points: NDArray)
     """`polygons` lists each face's vertex numbers. None if there are no faces."""
     if len(polygons) == 0:
         return None
-    by_size: dict[int, list] = defaultdict(list)
-    for polygon in () if isinstance(polygons, np.ndarray) else polygons:
-        by_size[len(polygon)].append(polygon)
-    groups = [np.asarray(group, np.int64) for group in by_size.values() or [polygons]]
+    if isinstance(polygons, np.ndarray):  # all of one size already
+        groups = [np.asarray(polygons, np.int64)]
+    else:
+        by_size = defaultdict(list)
+        for polygon in polygons:
+            by_size[len(polygon)].append(polygon)
+        groups = [np.asarray(group, np.int64) for group in by_size.values()]
     triangles = [_triangulate_alike(group, points) for group in groups if group.shape[1] >= 3]
     return np.concatenate([np.empty((0, 3), np.int64), *triangles])
