@@ -72,9 +72,11 @@ def test_stopping_early_says_that_self_training_never_ran():
 @pytest.mark.parametrize(("monitor", "is_oracle"), [("val/target_accuracy", True), ("val/information", False)])
 def test_a_checkpoint_chosen_by_target_labels_is_marked_for_good(monitor, is_oracle):
     saver = ModelCheckpoint("kept", monitor=monitor)
-    fit(toy_model(SourceOnly), toy_data(), epochs=1, callbacks=[saver], enable_checkpointing=True)
+    model = toy_model(SourceOnly)
+    fit(model, toy_data(), epochs=1, callbacks=[saver], enable_checkpointing=True)
+    fit(model, toy_data(), epochs=1).save_checkpoint("second_fit.ckpt")
     fit(SourceOnly.load_from_checkpoint(saver.best_model_path), toy_data(), epochs=1).save_checkpoint("later.ckpt")
-    for path in (saver.best_model_path, "later.ckpt"):
+    for path in (saver.best_model_path, "second_fit.ckpt", "later.ckpt"):
         assert torch.load(path)["uda_lightning"]["oracle"] is is_oracle
 
 

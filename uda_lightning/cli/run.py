@@ -58,7 +58,7 @@ class Run:
         # A sweep's agent gives each of its runs an id.
         run_id = str(header.get("run_id")) if folder.exists() else os.environ.get("WANDB_RUN_ID", "")
         run_id = run_id if re.fullmatch(r"[\w-]{6,}", run_id) else secrets.token_hex(6)
-        self.record = RunRecord(folder, settings, run_id, inherits_oracle=bool(header.get("oracle")))
+        self.record = RunRecord(folder, settings, run_id)
         self.metrics, self.views = MetricsFile(folder, last_epoch), FeatureViews()
         self.tracking = Tracking(cli.config_init.wandb, folder, run_id) if config.wandb.enabled else None
 

@@ -34,9 +34,8 @@ def choose_folder(root: str | None, resumed: Path | None) -> Path:
 class RunRecord(L.Callback):
     """Writes config.yaml once training really starts, and keeps in checkpoints what a resumed run must know."""
 
-    def __init__(self, folder: Path, settings: dict[str, Any], run_id: str, inherits_oracle: bool) -> None:
+    def __init__(self, folder: Path, settings: dict[str, Any], run_id: str) -> None:
         self.folder, self.settings, self.run_id = folder, with_absolute_paths(settings), run_id
-        self.inherits_oracle = inherits_oracle
         self._started, self._earlier_seconds, self._written = time.monotonic(), 0.0, False
 
     @property
@@ -58,8 +57,7 @@ class RunRecord(L.Callback):
                 logger.log_hyperparams(self.settings)
 
     def on_save_checkpoint(self, trainer: L.Trainer, pl_module: L.LightningModule, checkpoint: dict[str, Any]) -> None:
-        description = {"settings": self.settings, "run_id": self.run_id, "oracle": self.is_oracle(trainer)}
-        checkpoint.setdefault(KEY, {}).update(description)
+        checkpoint.setdefault(KEY, {}).update(settings=self.settings, run_id=self.run_id)
 
     def state_dict(self) -> dict[str, Any]:
         return {"seconds": self.seconds}
@@ -67,21 +65,19 @@ class RunRecord(L.Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._earlier_seconds = state_dict["seconds"]
 
-    def is_oracle(self, trainer: L.Trainer) -> bool:
-        return self.inherits_oracle or uses_target_labels(trainer)
-
     def results(self, trainer: L.Trainer, evaluation: Evaluation, seconds: float) -> dict[str, Any]:
         """What results.json holds, given the evaluation of the chosen checkpoint."""
         data, select_by = paired_data(trainer), self.settings["select_by"]
+        model: Any = trainer.lightning_module
         sizes = data.split_sizes()
         rule, epoch = "last epoch", trainer.current_epoch - 1
         if select_by != "last":
             rule = f"{'oracle: ' * select_by.startswith('target_')}highest validation {select_by}"
             epoch = int(evaluation.history[chosen_validation(evaluation.history, select_by)]["epoch"])
         return {
-            "method": method_name(type(trainer.lightning_module)),
+            "method": method_name(type(model)),
             **evaluation.scores,
-            "oracle": self.is_oracle(trainer),
+            "oracle": model.is_oracle or uses_target_labels(trainer),
             "checkpoint": f"checkpoints/{'last' if select_by == 'last' else 'best'}.ckpt",
             "checkpoint_rule": rule,
             "epoch": epoch,

@@ -85,3 +85,4 @@ def start_from(model: AdaptationModule, checkpoint: dict[str, Any], name: object
         model.load_state_dict(state)
     except RuntimeError as error:
         raise CheckpointError(f"The network in {name} is not this model's: {str(error)[:500]}") from error
+    model.is_oracle = bool(checkpoint[KEY].get("oracle"))

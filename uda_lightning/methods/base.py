@@ -105,7 +105,8 @@ class AdaptationModule(L.LightningModule):
         self.preprocessing: dict[str, Any] | None = None
         self.per_point = isinstance(built, PointBackbone) and built.head is not None
         self.schedule = Schedule(epochs=1)
-        self._batches_hold_features = self._step_is_prepared = self._is_oracle = False
+        self.is_oracle = False  # whether target labels have shaped these weights, in this fit or an earlier one
+        self._batches_hold_features = self._step_is_prepared = False
 
     # What a method writes or uses.
 
@@ -209,6 +210,7 @@ class AdaptationModule(L.LightningModule):
         self.optimization.set_rates(self.trainer.optimizers, schedule, rounds.learning_rate_scale if rounds else 1.0)
 
     def on_fit_start(self) -> None:
+        self.is_oracle |= uses_target_labels(self.trainer)
         if not self.training:  # `load` leaves it so, and Lightning would train it that way
             self.train()
 
@@ -271,7 +273,7 @@ class AdaptationModule(L.LightningModule):
             class_names=checkpoint_format.plain(self.class_names),
             preprocessing=checkpoint_format.plain(self.preprocessing),
             per_point=self.per_point,
-            oracle=bool(header.get("oracle")) or self._is_oracle or uses_target_labels(self.trainer),
+            oracle=self.is_oracle or uses_target_labels(self.trainer),
         )
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -279,6 +281,6 @@ class AdaptationModule(L.LightningModule):
         compatibility.check_classes(header["class_names"], getattr(self._trainer, "datamodule", None))
         if checkpoint["state_dict"].keys() != self.state_dict().keys():  # as from a bare `load_from_checkpoint`
             checkpoint_format.require_objects(header, self._objects)
-        self._is_oracle = bool(header.get("oracle"))
+        self.is_oracle |= bool(header.get("oracle"))
         self.class_names, self.per_point = header["class_names"], bool(header.get("per_point"))
         self.preprocessing = self.preprocessing or header.get("preprocessing")
