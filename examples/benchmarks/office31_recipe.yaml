@@ -6,4 +6,6 @@ scenarios:
 methods:
   IDAL: --config method/idal.yaml
   Recipe without neighbours: --self_training.neighbours 1
+  Recipe without information maximisation: --self_training.information_weight 0
   Recipe: ""
+seeds: [0, 1, 2]

@@ -23,5 +23,4 @@ self_training:
   epochs_per_round: 1
   threshold: 0.6
   scan_like: 0.8
-  information_weight: 1.0
   align_within: 0.2
