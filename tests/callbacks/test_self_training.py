@@ -1,3 +1,5 @@
+from functools import partial
+
 import lightning as L
 import pytest
 import torch
@@ -5,7 +7,7 @@ import torch
 from tests.support import fit
 from uda_lightning import IDAL, PTSFA, AdaBN
 from uda_lightning.callbacks import SelfTraining
-from uda_lightning.callbacks.selection import align_shares, share_gap
+from uda_lightning.callbacks.alignment import align_classes, share_gap
 from uda_lightning.data import IGNORED
 from uda_lightning.errors import SettingError
 from uda_lightning.evaluation import Outputs
@@ -57,22 +59,11 @@ def test_neighbours_are_refused_for_segmentation_before_any_training():
     assert not differences(model, toy_model(PTSFA, "segmentation"))
 
 
-@pytest.mark.parametrize("shape", [(200,), (10, 20)])
-@pytest.mark.parametrize("seed", range(3))
-def test_alignment_narrows_the_gap_and_leaves_matching_shares_alone(seed, shape):
-    torch.manual_seed(seed)
-    probabilities, counts = (2 * torch.randn(*shape, 5) + torch.randn(5)).softmax(-1), torch.randint(1, 99, (5,))
-    aligned = align_shares(probabilities, counts)
-    torch.testing.assert_close(aligned.sum(-1), torch.ones(shape))
-    assert share_gap(aligned, counts) < share_gap(probabilities, counts)
-    torch.testing.assert_close(align_shares(probabilities, probabilities.flatten(0, -2).sum(0)), probabilities)
-
-
 def test_alignment_moves_the_least_sure_labels():
     target, even = binary([0.95, 0.95, 0.55, 0.15]), torch.tensor([7, 7])
     assert share_gap(target.probabilities, even) == pytest.approx(0.15)
     assert SelfTraining(threshold=0.0).label(target, 0).tolist() == [0, 0, 0, 1]
-    assert SelfTraining(threshold=0.0).label(target, 0, even).tolist() == [0, 0, 1, 1]
+    assert SelfTraining(threshold=0.0).label(target, 0, partial(align_classes, counts=even)).tolist() == [0, 0, 1, 1]
 
 
 def test_a_gap_that_starts_wide_is_never_corrected_even_after_resuming():

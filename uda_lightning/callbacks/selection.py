@@ -22,19 +22,3 @@ def neighbour_votes(queries: Tensor, features: Tensor, votes: Tensor, k: int) ->
     directions, k = F.normalize(features, dim=1), min(k, len(features))
     blocks = queries.split(max(1, (1 << 24) // len(features)))
     return torch.cat([F.embedding_bag((block @ directions.T).topk(k).indices, votes, mode="mean") for block in blocks])
-
-
-def _shares(probabilities: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
-    return probabilities.flatten(0, -2).mean(0), counts / counts.sum().clamp_min(1)
-
-
-def share_gap(probabilities: Tensor, counts: Tensor) -> float:
-    """The share of predictions `(..., C)` that would have to change class to be in the proportions of `counts`."""
-    predicted, wanted = _shares(probabilities, counts)
-    return (predicted - wanted).clamp_min(0).sum().item()
-
-
-def align_shares(probabilities: Tensor, counts: Tensor) -> Tensor:
-    """Distribution alignment (Berthelot et al., 2020): weigh each class by its wanted over its predicted share."""
-    predicted, wanted = _shares(probabilities, counts)
-    return F.normalize(probabilities * (wanted / predicted.clamp_min(1e-6)), p=1, dim=-1)

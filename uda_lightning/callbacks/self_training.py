@@ -1,6 +1,7 @@
 """Self-paced self-training, as a second phase after any method."""
 
 import warnings
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 from weakref import WeakSet
@@ -9,9 +10,10 @@ import lightning as L
 import torch
 from torch import Tensor
 
+from uda_lightning.callbacks.alignment import align_classes, align_parts, part_ranges, share_gap
 from uda_lightning.callbacks.pools import Pools, infer
 from uda_lightning.callbacks.schedule import Phase, schedule_of
-from uda_lightning.callbacks.selection import align_shares, most_confident, neighbour_votes, share_gap
+from uda_lightning.callbacks.selection import most_confident, neighbour_votes
 from uda_lightning.callbacks.support import class_names_of, log_values, paired_data
 from uda_lightning.callbacks.target_statistics import reestimate_at_epoch_end
 from uda_lightning.data import IGNORED, Domain, PairedBatch
@@ -42,6 +44,7 @@ class SelfTraining(L.Callback):
             backbone's features. It is for classification.
         align_within: Correct predictions towards the source's class shares, if before the first round the two differ
             by less than this share of the target. A wider gap is taken to be real. With 0 nothing is corrected.
+            In segmentation each cloud is corrected, into the range of shares that its parts have in the source.
     """
 
     def __init__(
@@ -72,6 +75,7 @@ class SelfTraining(L.Callback):
         self.scan_like, self.learning_rate_scale = scan_like, learning_rate_scale
         self.added_epochs, self.aligns = 0, False
         self.pseudo_labels = torch.zeros(0, dtype=torch.long)
+        self._part_ranges: Tensor | None = None
 
     def setup(self, trainer: L.Trainer, pl_module: L.LightningModule, stage: str) -> None:
         if stage == "fit" and self.rounds and trainer not in _extended and not getattr(trainer, "fast_dev_run", False):
@@ -88,17 +92,21 @@ class SelfTraining(L.Callback):
         # Neighbours after the bottleneck would only repeat the classifier's opinion.
         return model.backbone_output(inputs) if self.neighbours > 1 else None, model.answer(inputs, domain).logits
 
-    def label(self, target: Outputs, round_index: int, source_counts: Tensor | None = None) -> Tensor:
-        """Pseudo-labels, with `IGNORED` for the samples or points that are left out.
+    def _alignment(self, trainer: L.Trainer, target: Outputs, source_counts: Tensor) -> Callable[[Tensor], Tensor]:
+        if target.logits.ndim == 2:
+            return partial(align_classes, counts=source_counts)
+        if self._part_ranges is None:
+            self._part_ranges = part_ranges(paired_data(trainer).splits(Domain.SOURCE).unaugmented, len(source_counts))
+        return partial(align_parts, ranges=self._part_ranges)
 
-        Given the source's count of each class, predictions are first corrected towards those proportions.
-        """
+    def label(self, target: Outputs, round_index: int, align: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """Pseudo-labels, with `IGNORED` for the samples or points that are left out."""
         probabilities = target.probabilities
         if self.neighbours > 1:
             assert target.features is not None
             probabilities = neighbour_votes(target.features, target.features, probabilities, self.neighbours)
-        if source_counts is not None:
-            probabilities = align_shares(probabilities, source_counts)
+        if align is not None:
+            probabilities = align(probabilities)
         confidence, labels = probabilities.max(-1)
         chosen = confidence > min(self.max_threshold, self.threshold + round_index * self.threshold_step)
         if self.balance_classes:
@@ -120,7 +128,9 @@ class SelfTraining(L.Callback):
                 optimizer.state.clear()
             # Decided once, because self-training itself narrows a gap that is real.
             self.aligns = gap < self.align_within and bool(source_counts.any())
-        labels = self.label(target, round_index, source_counts if self.aligns else None)
+        labels = self.label(
+            target, round_index, self._alignment(trainer, target, source_counts) if self.aligns else None
+        )
         counts = labels[labels >= 0].bincount(minlength=target.logits.shape[-1])
         if (counts > 0).sum() < 2:  # training on one class would only teach the model to predict it
             labels.fill_(IGNORED)
@@ -162,7 +172,7 @@ class SelfTraining(L.Callback):
         if self.rounds and self.neighbours > 1:
             label = paired_data(trainer).splits(Domain.SOURCE).train[0][1]
             require(torch.as_tensor(label).numel() == 1, "neighbours is for classification: set it to 1.")
-        self.pseudo_labels = self.pseudo_labels.to(pl_module.device)
+        self.pseudo_labels, self._part_ranges = self.pseudo_labels.to(pl_module.device), None
 
     def on_train_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
         if self.added_epochs and not len(self.pseudo_labels) and trainer.is_global_zero:

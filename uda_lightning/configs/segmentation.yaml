@@ -20,3 +20,4 @@ self_training:
   epochs_per_round: 4
   threshold: 0.6
   scan_like: 0.0
+  align_within: 0.2
