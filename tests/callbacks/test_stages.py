@@ -105,7 +105,6 @@ def test_shares_and_lambda_follow_the_paper():
         {"max_strength": 0.0},
         {"normalization": "joint"},
         {"scan_like": 1.0},
-        {"class_balance": 1.0},
     ],
     ids=str,
 )

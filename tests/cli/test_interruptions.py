@@ -18,7 +18,6 @@ LONGER += [
     "--self_training.threshold=0.3",
     "--self_training.align_within=1",
     "--self_training.neighbours=2",
-    "--model.class_balance=1",
 ]
 
 

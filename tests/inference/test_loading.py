@@ -29,6 +29,27 @@ def test_checkpoints_of_released_formats_open_whole_and_resume(path):
     assert trainer.global_step == expected["steps"] + 2 and model.training
 
 
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.ckpt")), ids=lambda path: path.stem)
+def test_lightnings_own_loader_opens_released_formats(path):
+    with path.open("rb") as file:
+        for given in (path, file):
+            assert not differences(PTSFA.load_from_checkpoint(given, map_location="cpu"), load(path))
+
+
+@pytest.mark.parametrize(
+    "command", ["test", "fit --trainer.max_epochs=9", "self-train --self_training.epochs_per_round=1"]
+)
+def test_a_run_that_was_trained_with_class_balance_goes_on_with_a_warning(points_checkpoint, command):
+    checkpoint = torch.load(points_checkpoint, weights_only=True)
+    header = checkpoint["uda_lightning"]
+    header["format"] = 2
+    for arguments in (header["arguments"], header["settings"]["model"]["init_args"], checkpoint["hyper_parameters"]):
+        arguments["class_balance"] = 1.0
+    torch.save(checkpoint, "old.ckpt")
+    with pytest.warns(UserWarning, match="old.ckpt was trained with class_balance"):
+        run(*command.split(), "--ckpt_path=old.ckpt")
+
+
 def test_a_users_own_backbone_is_given_again():
     model = toy_model(PTSFA, backbone=DGCNN((4,), 8, 3))
     fit(model, toy_data()).save_checkpoint("own.ckpt")

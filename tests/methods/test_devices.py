@@ -36,7 +36,7 @@ def task_of(method):
 )
 def test_a_training_step_runs_on_the_meta_device(method, task):
     model, data = (
-        toy_model(method, task, scan_like=0.5 * (task != "images"), class_balance=1.0, **small(method)),
+        toy_model(method, task, scan_like=0.5 * (task != "images"), **small(method)),
         toy_data(task),
     )
     fit(model, data, epochs=3, limit_val_batches=0)

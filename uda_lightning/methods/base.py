@@ -3,7 +3,7 @@
 import inspect
 import math
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, get_args
+from typing import Any, ClassVar, Literal, Self, get_args
 
 import lightning as L
 import torch
@@ -41,7 +41,6 @@ class AdaptationModule(L.LightningModule):
         normalization: `per_domain` passes the domains apart, each with its own running statistics. `shared` passes
             them apart with one set. `joint` passes them as one batch.
         scan_like: The probability that a source cloud is made to look scanned: partly hidden, uneven and noisy.
-        class_balance: From 0 to 1, how far the model is kept from favouring the source's common classes.
         rotation_votes: Predict a cloud from this many turns about the up axis. Inference takes that much longer.
         optimizer: SGD has Nesterov momentum of 0.9.
         learning_rate: The starting rate.
@@ -67,7 +66,6 @@ class AdaptationModule(L.LightningModule):
         freeze_backbone: bool = False,
         normalization: Normalization = "per_domain",
         scan_like: float = 0.0,
-        class_balance: float = 0.0,
         rotation_votes: int = 1,
         optimizer: OptimizerName = "adam",
         learning_rate: float = 1e-3,
@@ -99,7 +97,7 @@ class AdaptationModule(L.LightningModule):
             built, width, num_classes, bottleneck_dim, normalization == "per_domain", freeze_backbone
         )
         self.num_features = self.network.num_features
-        self.source_prior = ClassPrior(num_classes, class_balance)
+        self.source_prior = ClassPrior(num_classes)
 
         self.class_names = [str(label) for label in range(num_classes)]
         self.preprocessing: dict[str, Any] | None = None
@@ -140,15 +138,14 @@ class AdaptationModule(L.LightningModule):
 
     def encode(self, inputs: Tensor, domain: Domain | str = Domain.TARGET) -> Encoding:
         """Features and logits, normalised with that domain's statistics."""
-        features, logits = self.network(inputs, domain, self.is_cached(inputs))
-        return Encoding(features, self.source_prior(logits) if domain == Domain.SOURCE else logits)
+        return self.network(inputs, domain, self.is_cached(inputs))
 
     def encode_pair(self, batch: PairedBatch) -> tuple[Encoding, Encoding]:
         """The source's and the target's encodings, in one pass or two as `normalization` says."""
         if self.normalization != "joint":
             return self.encode(batch.source.inputs, Domain.SOURCE), self.encode(batch.target.inputs, Domain.TARGET)
         both, split = self.encode(torch.cat([batch.source.inputs, batch.target.inputs])), len(batch.source.inputs)
-        source = Encoding(both.features[:split], self.source_prior(both.logits[:split]))
+        source = Encoding(both.features[:split], both.logits[:split])
         return source, Encoding(both.features[split:], both.logits[split:])
 
     def answer(self, inputs: Tensor, domain: Domain = Domain.TARGET) -> Encoding:
@@ -262,6 +259,12 @@ class AdaptationModule(L.LightningModule):
         if not hasattr(batch, "inputs"):  # from a plain DataLoader, with or without labels
             return {"logits": self(batch if isinstance(batch, Tensor) else batch[0])}
         return {"indices": batch.indices, **self.validation_step(batch, batch_idx, dataloader_idx)}
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: Any, *args: Any, **kwargs: Any) -> Self:
+        # Lightning builds the module before any hook could migrate its arguments.
+        file = checkpoint_format.in_current_format(checkpoint_path, kwargs.get("weights_only"))
+        return super().load_from_checkpoint(file, *args, **kwargs)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         header = checkpoint.setdefault(checkpoint_format.KEY, {})

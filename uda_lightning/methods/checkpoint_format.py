@@ -1,17 +1,21 @@
 """The part of a checkpoint that lets it stand alone, under one key beside Lightning's own."""
 
+import io
+import warnings
 from collections.abc import Collection
 from pathlib import PurePath
 from types import FrameType
 from typing import Any
 
 import numpy as np
+import torch
+from lightning.pytorch.core.saving import pl_load
 from lightning.pytorch.utilities.parsing import collect_init_args
 
 from uda_lightning.errors import CheckpointError, some_of
 
 KEY = "uda_lightning"
-FORMAT = 2
+FORMAT = 3
 
 
 class NotPlainError(TypeError):
@@ -58,6 +62,7 @@ def method_name(kind: type) -> str:
 
 
 def header_of(checkpoint: Any, name: object = "The checkpoint") -> dict[str, Any]:
+    """Our part of a checkpoint, which is checked and migrated in place."""
     header = checkpoint.get(KEY) if isinstance(checkpoint, dict) else None
     if not isinstance(header, dict) or not isinstance(header.get("format"), int):
         raise CheckpointError(f"{name} was not saved by uda_lightning.")
@@ -68,7 +73,37 @@ def header_of(checkpoint: Any, name: object = "The checkpoint") -> dict[str, Any
     kinds = {"method": str, "arguments": dict, "objects": list, "class_names": list}
     if not all(isinstance(header.get(field), kind) for field, kind in kinds.items()) or "state_dict" not in checkpoint:
         raise CheckpointError(f"{name} is damaged: part of its description is missing.")
+    if header["format"] < 3:
+        _drop_class_balance(checkpoint, name)
+    header["format"] = FORMAT
     return header
+
+
+def _drop_class_balance(checkpoint: dict[str, Any], name: object) -> None:
+    """Formats 1 and 2 had this argument, which changed only the training loss."""
+    if isinstance(checkpoint.get("hyper_parameters"), dict):
+        checkpoint["hyper_parameters"].pop("class_balance", None)
+    if checkpoint[KEY]["arguments"].pop("class_balance", None):
+        warnings.warn(
+            f"{name} was trained with class_balance, which has been removed. It predicts as before, but any further "
+            "training goes on without it.",
+            stacklevel=1,
+        )
+
+
+def in_current_format(file: Any, weights_only: bool | None) -> Any:
+    """The path or open file itself or, if it holds an older format, a migrated copy in memory."""
+    start = file.tell() if hasattr(file, "read") else None
+    checkpoint = pl_load(file, map_location="cpu", weights_only=weights_only)
+    if start is not None:
+        file.seek(start)
+    if checkpoint.get(KEY, {}).get("format") == FORMAT:
+        return file
+    header_of(checkpoint)
+    copy = io.BytesIO()
+    torch.save(checkpoint, copy)
+    copy.seek(0)
+    return copy
 
 
 def require_objects(header: dict[str, Any], given: Collection[str], name: object = "The checkpoint") -> None:

@@ -101,7 +101,7 @@ class FixBi(DANN):
         mixup = []
         for network, share, guess in zip(networks, _SOURCE_SHARES, guesses, strict=True):
             logits = logits_of(network, target.lerp(source, share))
-            of_source = losses.cross_entropy(self.source_prior(logits), batch.source.labels)
+            of_source = losses.cross_entropy(logits, batch.source.labels)
             mixup.append(share * of_source + (1 - share) * losses.cross_entropy(logits, guess))
         terms = {"mixup": self.mixup_weight * (mixup[0] + mixup[1])}
 

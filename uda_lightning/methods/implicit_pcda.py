@@ -48,8 +48,6 @@ class ImplicitPCDA(GeometricMethod):
             batch.target.inputs, target.pooled
         )
         return {
-            "source": losses.cross_entropy(
-                self.source_prior(self.network.finish(source, Domain.SOURCE).logits), batch.source.labels
-            ),
+            "source": losses.cross_entropy(self.network.finish(source, Domain.SOURCE).logits, batch.source.labels),
             "distance": self.distance_weight * distance / 2,
         }

@@ -57,8 +57,7 @@ class PointDAN(AdaptationModule):
 
     def encode(self, inputs: Tensor, domain: Domain | str = Domain.TARGET) -> Encoding:
         features, logits = self.network(inputs, domain)
-        logits = (logits + self.second_classifier(features)) / 2
-        return Encoding(features, self.source_prior(logits) if domain == Domain.SOURCE else logits)
+        return Encoding(features, (logits + self.second_classifier(features)) / 2)
 
     def _features_and_nodes(self, points: Tensor, domain: Domain) -> tuple[Tensor, Tensor]:
         with self.network.statistics_of(domain):
@@ -75,7 +74,7 @@ class PointDAN(AdaptationModule):
         kernel = losses.gaussian_kernels(source_nodes, target_nodes, _KERNEL_VARIANCES)
         return {
             "source": torch.stack(
-                [losses.cross_entropy(self.source_prior(head(source)), batch.source.labels) for head in classifiers]
+                [losses.cross_entropy(head(source), batch.source.labels) for head in classifiers]
             ).sum(),
             "disagreement": -self.disagreement_weight * (first - second).abs().mean(),
             "mmd": self.mmd_weight * losses.mmd(kernel, len(source)),

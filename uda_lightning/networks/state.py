@@ -38,25 +38,16 @@ class SampleValues(_Resizable):
 
 
 class ClassPrior(nn.Module):
-    """Logit adjustment (Menon et al., 2021): adds `τ ln π` to the source's logits in training, for class shares π.
-
-    The classifier then need not learn those shares itself, and does not carry them over to the target.
-    """
+    """How often training has seen each class."""
 
     counts: Tensor
 
-    def __init__(self, num_classes: int, strength: float) -> None:
+    def __init__(self, num_classes: int) -> None:
         super().__init__()
-        self.strength = strength
         self.register_buffer("counts", torch.zeros(num_classes, dtype=torch.long))
 
     def observe(self, labels: Tensor) -> None:
         self.counts.scatter_add_(0, labels.flatten().clamp_min(0), (labels.flatten() >= 0).long())
-
-    def forward(self, logits: Tensor) -> Tensor:
-        if not self.strength or not self.training:
-            return logits
-        return logits + self.strength * ((self.counts + 1) / (self.counts.max() + 1)).log()
 
 
 @full_precision

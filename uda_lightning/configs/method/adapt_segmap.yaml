@@ -5,7 +5,6 @@ model:
     fooling_weight: 0.001
     k: 20
     scan_like: 0.0
-    class_balance: 0.0
     rotation_votes: 1
 self_training:
   rounds: 0

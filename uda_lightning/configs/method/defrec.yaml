@@ -6,7 +6,6 @@ model:
     region: null
     mixup: true
     scan_like: 0.0
-    class_balance: 0.0
     rotation_votes: 1
 self_training:
   rounds: 0

@@ -4,7 +4,6 @@ model:
   init_args:
     class_mmd_weight: 0.5
     scan_like: 0.0
-    class_balance: 0.0
     rotation_votes: 1
 self_training:
   rounds: 0

@@ -7,7 +7,6 @@ model:
     teacher_temperature: 0.1
     student_temperature: 0.5
     scan_like: 0.0
-    class_balance: 0.0
     rotation_votes: 1
 self_training:
   rounds: 0

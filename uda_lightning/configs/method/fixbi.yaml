@@ -11,7 +11,6 @@ model:
     domain_weight: 1.0
     discriminator_width: 1024
     scan_like: 0.0
-    class_balance: 0.0
     rotation_votes: 1
 self_training:
   rounds: 0

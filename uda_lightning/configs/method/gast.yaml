@@ -5,7 +5,6 @@ model:
     rotation_weight: 0.2
     location_weight: 0.5
     scan_like: 0.0
-    class_balance: 0.0
     rotation_votes: 1
 self_training:
   rounds: 0

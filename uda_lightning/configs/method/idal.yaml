@@ -15,7 +15,6 @@ model:
     discriminator_width: 1024
     largest_exact_map: 20000
     scan_like: 0.0
-    class_balance: 0.0
     rotation_votes: 1
 self_training:
   rounds: 0

@@ -5,7 +5,6 @@ model:
     confusion_weight: 1.0
     temperature: 2.5
     scan_like: 0.0
-    class_balance: 0.0
     rotation_votes: 1
 self_training:
   rounds: 0

@@ -9,7 +9,6 @@ model:
     mixup: null
     region: cell
     scan_like: 0.0
-    class_balance: 0.0
     rotation_votes: 1
 self_training:
   rounds: 0

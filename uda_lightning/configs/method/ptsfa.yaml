@@ -16,7 +16,6 @@ model:
     increase_target: true
     pseudo_labels: pool
     scan_like: 0.0
-    class_balance: 0.0
     rotation_votes: 1
 self_training:
   rounds: 0

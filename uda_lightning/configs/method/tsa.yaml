@@ -5,7 +5,6 @@ model:
     max_strength: 0.25
     information_weight: 0.1
     scan_like: 0.0
-    class_balance: 0.0
     rotation_votes: 1
 self_training:
   rounds: 0
