@@ -11,5 +11,4 @@ methods:
   MCC with votes: --config method/mcc.yaml --model.rotation_votes 6
   Recipe without alignment: --self_training.align_within 0
   Recipe: ""
-seeds: [0, 1, 2]
 score: target_miou
