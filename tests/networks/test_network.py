@@ -41,11 +41,10 @@ def test_adabn_is_source_only_with_the_targets_statistics():
     assert torch.equal(adapted.eval().encode(target, "source").logits, plain.eval()(target))
 
 
-def test_the_class_prior_shifts_training_logits_only():
-    prior = ClassPrior(2, strength=1.0)
+def test_the_class_prior_counts_labelled_samples():
+    prior = ClassPrior(2)
     prior.observe(torch.tensor([0] * 7 + [1, -100]))
-    torch.testing.assert_close(prior(torch.zeros(2)).softmax(0), torch.tensor([0.8, 0.2]))
-    assert not prior.eval()(torch.zeros(2)).any()
+    assert prior.counts.tolist() == [7, 1]
 
 
 @pytest.mark.parametrize(
