@@ -2,7 +2,9 @@
 arguments: --config images_cpu.yaml --report false
 scenarios:
   webcam→lopsided amazon: --data.source data/office31/webcam --data.target data/office31_lopsided
+  webcam→five classes of amazon: --data.source data/office31/webcam --data.target data/office31_five
 methods:
-  AdaBN: --config method/adabn.yaml
   IDAL: --config method/idal.yaml
+  Recipe without balancing: --model.balance_target false
   Recipe: ""
+seeds: [0, 1, 2]

@@ -5,6 +5,7 @@ scenarios:
   webcam→amazon: --data.source data/office31/webcam --data.target data/office31/amazon
 methods:
   IDAL: --config method/idal.yaml
+  Recipe without balancing: --model.balance_target false
   Recipe without neighbours: --self_training.neighbours 1
   Recipe without information maximisation: --self_training.information_weight 0
   Recipe: ""

@@ -45,7 +45,7 @@ if __name__ == "__main__":
         )
         for task in tasks + ["images"] * (method is IDAL):
             callbacks = [Compare(), SelfTraining(1, 1, threshold=0.0)]
-            model = toy_model(method, task, **small(method))
+            model = toy_model(method, task, balance_target=task == "images", **small(method))
             trainer = fit(
                 model,
                 toy_data(task),

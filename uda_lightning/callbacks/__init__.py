@@ -7,6 +7,7 @@ from uda_lightning.callbacks.pools import PoolInference, Pools
 from uda_lightning.callbacks.saving import AtomicCheckpointIO, SaveCheckpoints
 from uda_lightning.callbacks.schedule import LambdaSchedule, Phase, Schedule, schedule_of
 from uda_lightning.callbacks.self_training import SelfTraining
+from uda_lightning.callbacks.target_balance import TargetBalance
 from uda_lightning.callbacks.target_statistics import TargetStatistics
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "SaveCheckpoints",
     "Schedule",
     "SelfTraining",
+    "TargetBalance",
     "TargetStatistics",
     "schedule_of",
 ]

@@ -14,7 +14,7 @@ from uda_lightning.callbacks.alignment import align_classes, align_parts, part_r
 from uda_lightning.callbacks.pools import Pools, infer
 from uda_lightning.callbacks.schedule import Phase, schedule_of
 from uda_lightning.callbacks.selection import most_confident, neighbour_votes
-from uda_lightning.callbacks.support import class_names_of, log_values, paired_data
+from uda_lightning.callbacks.support import class_names_of, log_values, paired_data, require_classification
 from uda_lightning.callbacks.target_statistics import reestimate_at_epoch_end
 from uda_lightning.data import IGNORED, Domain, PairedBatch
 from uda_lightning.errors import require
@@ -170,8 +170,7 @@ class SelfTraining(L.Callback):
 
     def on_train_start(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
         if self.rounds and self.neighbours > 1:
-            label = paired_data(trainer).splits(Domain.SOURCE).train[0][1]
-            require(torch.as_tensor(label).numel() == 1, "neighbours is for classification: set it to 1.")
+            require_classification(trainer, "neighbours is for classification: set it to 1.")
         self.pseudo_labels, self._part_ranges = self.pseudo_labels.to(pl_module.device), None
 
     def on_train_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:

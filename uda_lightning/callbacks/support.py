@@ -6,8 +6,8 @@ import lightning as L
 import numpy as np
 import torch
 
-from uda_lightning.data import PairedDataModule
-from uda_lightning.errors import SettingError
+from uda_lightning.data import Domain, PairedDataModule
+from uda_lightning.errors import SettingError, require
 
 Found = TypeVar("Found")
 
@@ -25,6 +25,11 @@ def paired_data(trainer: L.Trainer) -> PairedDataModule:
     if not isinstance(data, PairedDataModule):
         raise SettingError("Adaptation needs a PairedDataModule: call trainer.fit(model, datamodule=data).")
     return data
+
+
+def require_classification(trainer: L.Trainer, message: str) -> None:
+    label = paired_data(trainer).splits(Domain.SOURCE).train[0][1]
+    require(torch.as_tensor(label).numel() == 1, message)
 
 
 def reseed(trainer: L.Trainer, *place: int) -> None:

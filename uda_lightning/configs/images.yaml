@@ -8,6 +8,7 @@ model:
     learning_rate: 0.001
     backbone_lr_scale: 0.03
     weight_decay: 0.001
+    balance_target: true
 data:
   class_path: uda_lightning.data.ImageDataModule
   init_args:
@@ -20,5 +21,6 @@ self_training:
   rounds: 6
   epochs_per_round: 1
   threshold: 0.6
+  balance_classes: false
   information_weight: 0.3
   neighbours: 5

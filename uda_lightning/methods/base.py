@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from uda_lightning import callbacks
-from uda_lightning.callbacks import Phase, Schedule, SelfTraining
+from uda_lightning.callbacks import Phase, Schedule, SelfTraining, TargetBalance
 from uda_lightning.callbacks.schedule import refuse_short_run
 from uda_lightning.callbacks.support import find_callback, paired_data, reseed, uses_target_labels
 from uda_lightning.data import Domain, PairedBatch, PairedDataModule, SourceBatch
@@ -48,6 +48,8 @@ class AdaptationModule(L.LightningModule):
         weight_decay: For all parameters.
         lr_schedule: `cosine` steps each epoch. `inverse` is (1 + 20 p)^-0.75 at progress p.
         compile: Train the backbone through `torch.compile`. Checkpoints are the same either way.
+        balance_target: Thin out, in each batch, the classes that are much commoner in the target than in the source.
+            It is for classification, with a pretrained backbone.
     """
 
     tasks: ClassVar[tuple[str, ...]] = ("classification",)  # and "segmentation"
@@ -73,6 +75,7 @@ class AdaptationModule(L.LightningModule):
         weight_decay: float = 5e-5,
         lr_schedule: RateSchedule = "cosine",
         compile: bool = False,
+        balance_target: bool = False,
     ) -> None:
         super().__init__()
         # Lightning's own `save_hyperparameters` would copy and pickle a backbone that is given as a module.
@@ -85,6 +88,7 @@ class AdaptationModule(L.LightningModule):
         require(1 <= rotation_votes <= 360, "rotation_votes must be from 1 to 360.")
         self.num_classes, self.freeze_backbone, self.compiles = num_classes, freeze_backbone, compile
         self.normalization, self.scan_like, self.rotation_votes = normalization, scan_like, rotation_votes
+        self.balance_target = balance_target
         self.optimization = Optimization(optimizer, learning_rate, backbone_lr_scale, weight_decay, lr_schedule)
 
         built = self.extend_backbone(
@@ -176,6 +180,10 @@ class AdaptationModule(L.LightningModule):
         if self._trainer is not None and self.trainer.training:
             require(self._step_is_prepared, "Your on_train_batch_start must call super(): it sets the schedules.")
         batch = batch._replace(source=self.degrade(batch.source))
+        if self.balance_target and self._trainer is not None:
+            balance = find_callback(self.trainer, TargetBalance)
+            assert balance is not None
+            batch = batch._replace(target=balance.resample(batch.target))
         self.source_prior.observe(batch.source.labels)
         if self.schedule.phase is Phase.SELF_TRAINING:
             rounds = find_callback(self.trainer, SelfTraining)
@@ -224,7 +232,8 @@ class AdaptationModule(L.LightningModule):
         return self.optimization.build(self, pretrained, fused)
 
     def _default_callbacks(self) -> list[L.Callback]:
-        return [callbacks.PoolInference(), *self.method_callbacks(), callbacks.Evaluation(), callbacks.LossMonitor()]
+        staging = [*self.method_callbacks(), *([TargetBalance()] if self.balance_target else [])]
+        return [callbacks.PoolInference(), *staging, callbacks.Evaluation(), callbacks.LossMonitor()]
 
     def configure_callbacks(self) -> list[L.Callback]:
         return [default for default in self._default_callbacks() if find_callback(self.trainer, type(default)) is None]

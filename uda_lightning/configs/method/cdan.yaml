@@ -8,5 +8,6 @@ model:
     largest_exact_map: 20000
     scan_like: 0.0
     rotation_votes: 1
+    balance_target: false
 self_training:
   rounds: 0

@@ -7,5 +7,6 @@ model:
     mixup: true
     scan_like: 0.0
     rotation_votes: 1
+    balance_target: false
 self_training:
   rounds: 0

@@ -5,5 +5,6 @@ model:
     class_mmd_weight: 0.5
     scan_like: 0.0
     rotation_votes: 1
+    balance_target: false
 self_training:
   rounds: 0

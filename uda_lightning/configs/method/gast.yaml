@@ -6,5 +6,6 @@ model:
     location_weight: 0.5
     scan_like: 0.0
     rotation_votes: 1
+    balance_target: false
 self_training:
   rounds: 0

@@ -10,5 +10,6 @@ model:
     region: cell
     scan_like: 0.0
     rotation_votes: 1
+    balance_target: false
 self_training:
   rounds: 0

@@ -17,5 +17,6 @@ model:
     pseudo_labels: pool
     scan_like: 0.0
     rotation_votes: 1
+    balance_target: false
 self_training:
   rounds: 0

@@ -5,5 +5,6 @@ model:
     shuffle_weight: null
     scan_like: 0.0
     rotation_votes: 1
+    balance_target: false
 self_training:
   rounds: 0
