@@ -9,3 +9,4 @@ methods:
   IDAL: --config method/idal.yaml --model.pyramid_width 64
   IDAL without the pyramid: --config method/idal.yaml --model.pyramid false
   CDAN: --config method/cdan.yaml
+  Recipe: --model.pyramid_width 64
