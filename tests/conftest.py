@@ -1,8 +1,11 @@
 import os
 from contextlib import nullcontext
+from pathlib import Path
 
 # Tests run side by side, one to a core. Subprocesses inherit these.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# The kernels are compiled once, not for each private cache folder.
+os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).parent.parent / ".pytest_cache" / "kernels"))
 os.environ.update(WANDB_ERROR_REPORTING="false", WANDB_MODE="offline", HF_HUB_OFFLINE="1")
 
 import pytest

@@ -13,6 +13,7 @@ LAYERS = [
     "networks",
     "losses",
     "ops",
+    "terminal",
     "writing",
     "errors",
 ]

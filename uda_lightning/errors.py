@@ -43,6 +43,13 @@ def reading(name: object) -> Iterator[None]:
         yield
     except Exception as error:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error).strip()
-        if not isinstance(error, DataError | OSError):
+        if isinstance(error, MemoryError):
+            cause = "there is not enough memory to hold it"
+        elif not isinstance(error, DataError | OSError):
             cause = f"it is damaged or cut off ({type(error).__name__}: {cause.partition(chr(10))[0][:200]})"
-        raise DataError(f"Cannot read {name}: {cause.rstrip('.')}.") from error
+        raise DataError(_printable(f"Cannot read {name}: {cause.rstrip('.')}.")) from error
+
+
+def _printable(text: str) -> str:
+    """Messages quote files, whose control characters would be invisible, or would drive the terminal."""
+    return "".join(letter if letter.isprintable() or letter in "\n\t" else ascii(letter)[1:-1] for letter in text)

@@ -3,31 +3,21 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-import torch
 from filelock import FileLock
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
-from torch.utils.data import DataLoader, Dataset
-from tqdm.auto import tqdm
 
 from uda_lightning.data.catalog import Sample
+from uda_lightning.data.workers import all_or_errors as all_or_errors, attempt_all as attempt_all  # TEMP
 from uda_lightning.errors import DataError, reading
+from uda_lightning.writing import CACHE_VARIABLE, cache_folder
 
-CACHE_VARIABLE = "UDA_LIGHTNING_CACHE"
-_LAYOUT = 2  # raise it when a reader or a preparation starts to give other values
-_SAMPLES_PER_WORKER = 64
-
-Result = TypeVar("Result")
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("uda_lightning"))
+_LAYOUT = 3  # raise it when a reader or a preparation starts to give other values
 
 
 def fingerprint(samples: Iterable[Sample], settings: Any) -> str:
@@ -43,56 +33,6 @@ def fingerprint(samples: Iterable[Sample], settings: Any) -> str:
             last, stamp = sample.path, os.fsencode(f"{sample.path.absolute()}{times}")
         digest.update(stamp + str(sample.row).encode())
     return digest.hexdigest()[:32]
-
-
-class _Attempts(Dataset):
-    """Returns a `DataError` as a value: a loader worker would bury its message in a traceback."""
-
-    def __init__(self, function: Callable[[Any], Any], items: Sequence[Any]) -> None:
-        self.function, self.items = function, items
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-    def __getitem__(self, index: int) -> Any:
-        try:
-            return self.function(self.items[index])
-        except DataError as error:
-            return DataError(str(error))
-
-
-def attempt_all(
-    function: Callable[[Any], Result], items: Sequence[Any], description: str
-) -> Iterator[Result | DataError]:
-    """Apply a function to every item in order, in parallel where that pays, with a progress bar."""
-    workers = min(torch.get_num_threads(), 16, len(items) // _SAMPLES_PER_WORKER)
-    loader = DataLoader(
-        _Attempts(function, items),
-        batch_size=16 if workers > 1 else 1,
-        collate_fn=list,
-        num_workers=workers if workers > 1 else 0,
-        generator=torch.Generator(),
-    )
-    with tqdm(total=len(items), desc=description, delay=1, leave=False) as progress:
-        for results in loader:
-            yield from results
-            progress.update(len(results))
-
-
-def all_or_errors(results: Iterable[Result | DataError], limit: int = 5) -> Iterator[Result]:
-    """Stop at the first failure, after a short look for others, so that one message can name several files."""
-    errors: list[str] = []
-    since_first = 0
-    for result in results:
-        if isinstance(result, DataError):
-            errors.append(str(result))
-        elif not errors:
-            yield result
-        since_first += bool(errors)
-        if len(errors) == limit or since_first > 200:
-            break
-    if errors:
-        raise DataError("\n".join([*errors, "`uda-lightning inspect` lists every unreadable file."]))
 
 
 class CachedRows:

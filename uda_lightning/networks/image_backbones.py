@@ -95,8 +95,10 @@ class TimmBackbone(nn.Module):
 
 
 def _channels_last(images: Tensor) -> Tensor:
-    """Convolutions are faster in this layout on CPUs and on tensor cores."""
-    return images if torch.compiler.is_exporting() else images.contiguous(memory_format=torch.channels_last)
+    """Convolutions are faster in this layout on CPUs and on tensor cores. On MPS it spoils BatchNorm's gradients."""
+    if images.device.type not in ("cpu", "cuda") or torch.compiler.is_exporting():
+        return images
+    return images.contiguous(memory_format=torch.channels_last)
 
 
 class FeaturePyramid(nn.Module):

@@ -5,15 +5,16 @@ stay in range whatever the values, NaN included. These kernels are parallel and 
 """
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 from numpy.typing import NDArray
 
+from uda_lightning.ops.compilation import cached_kernel
 from uda_lightning.ops.cpu_top_k import top_k as top_k
 
 _ROWS_PER_TASK = 64
 
 
-@njit(parallel=True, cache=True)
+@cached_kernel(parallel=True)
 def edge_max(halves: NDArray, neighbours: NDArray, slope: float, outputs: NDArray, winners: NDArray) -> None:
     """`leaky_relu(max_j u_j + v_i)` for `halves = [u, v]`, and the neighbour that won each channel."""
     clouds, points, channels = outputs.shape
@@ -47,7 +48,7 @@ def edge_max(halves: NDArray, neighbours: NDArray, slope: float, outputs: NDArra
                     winners[cloud, point, channel] = winner[channel]
 
 
-@njit(parallel=True, cache=True)
+@cached_kernel(parallel=True)
 def edge_max_backward(gradient: NDArray, outputs: NDArray, winners: NDArray, slope: float, halves: NDArray) -> None:
     clouds, points, channels = outputs.shape
     leak = halves.dtype.type(slope)
@@ -67,7 +68,7 @@ def edge_max_backward(gradient: NDArray, outputs: NDArray, winners: NDArray, slo
                 result[winner, channel] += result[point, np.uint64(channels + channel)]
 
 
-@njit(parallel=True, cache=True)
+@cached_kernel(parallel=True)
 def neighbour_mean(values: NDArray, neighbours: NDArray, transposed: bool, outputs: NDArray) -> None:
     """The mean over each point's neighbours or, transposed, that operation's backward pass."""
     clouds, points, channels = values.shape
@@ -84,7 +85,7 @@ def neighbour_mean(values: NDArray, neighbours: NDArray, transposed: bool, outpu
                     result[taker, channel] += share * inputs[giver, channel]
 
 
-@njit(parallel=True, cache=True)
+@cached_kernel(parallel=True)
 def column_max(values: NDArray, maxima: NDArray, winners: NDArray) -> None:
     """Each channel's maximum over the points of `(B, N, C)`, and the first point that reaches it."""
     clouds, points, channels = values.shape
@@ -105,7 +106,7 @@ def column_max(values: NDArray, maxima: NDArray, winners: NDArray) -> None:
             maxima[cloud, first + channel], winners[cloud, first + channel] = best[channel], winner[channel]
 
 
-@njit(parallel=True, cache=True)
+@cached_kernel(parallel=True)
 def linear_max_backward(
     gradient: NDArray, winners: NDArray, inputs: NDArray, weight: NDArray, to_inputs: NDArray, to_weight: NDArray
 ) -> None:

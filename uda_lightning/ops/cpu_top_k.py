@@ -16,6 +16,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from uda_lightning.ops.compilation import cached_kernel
+
 _LANES = 64
 _ROWS_PER_TASK = 64
 _ONE = np.uint64(1)
@@ -56,7 +58,7 @@ def _kth_largest(values: NDArray, k: int) -> float:
     return floor
 
 
-@njit(parallel=True, cache=True)
+@cached_kernel(parallel=True)
 def top_k(products: NDArray, half_norms: NDArray, neighbours: NDArray) -> None:
     """In each row of `products - half_norms` `(B, R, N)`, the columns of the k largest values, unordered.
 

@@ -62,6 +62,11 @@ def gather_points(values: Tensor, indices: Tensor) -> Tensor:
     return values.gather(1, flat).unflatten(1, indices.shape[1:])
 
 
+def _has_bags(values: Tensor) -> bool:
+    """`embedding_bag` exports as a loop, and Apple's MPS has no kernel for it before PyTorch 2.10."""
+    return values.device.type in ("cpu", "cuda") and not _is_exporting()
+
+
 def _bag(values: Tensor, neighbours: Tensor, mode: str) -> Tensor:
     clouds, size, _ = values.shape
     rows = neighbours + torch.arange(clouds, device=values.device)[:, None, None] * size
@@ -93,8 +98,8 @@ def edge_max(halves: Tensor, neighbours: Tensor, slope: float) -> Tensor:
     if uses_kernels(halves):
         return _EdgeMax.apply(halves, neighbours, slope)
     of_neighbour, of_centre = halves.chunk(2, dim=-1)
-    # `embedding_bag` exports as a loop, and on CUDA its maximum has no deterministic backward pass.
-    gathers = _is_exporting() or (halves.is_cuda and torch.are_deterministic_algorithms_enabled())
+    # On CUDA the maximum of `embedding_bag` has no deterministic backward pass.
+    gathers = not _has_bags(halves) or (halves.is_cuda and torch.are_deterministic_algorithms_enabled())
     largest = gather_points(of_neighbour, neighbours).amax(2) if gathers else _bag(of_neighbour, neighbours, "max")
     return F.leaky_relu(largest + of_centre, slope)
 
@@ -118,7 +123,9 @@ class _NeighbourMean(torch.autograd.Function):
 
 def neighbour_mean(values: Tensor, neighbours: Tensor) -> Tensor:
     """The mean of `values` `(B, N, C)` over each point's neighbours."""
-    return _NeighbourMean.apply(values, neighbours) if uses_kernels(values) else _bag(values, neighbours, "mean")
+    if uses_kernels(values):
+        return _NeighbourMean.apply(values, neighbours)
+    return _bag(values, neighbours, "mean") if _has_bags(values) else gather_points(values, neighbours).mean(2)
 
 
 class _LinearMax(torch.autograd.Function):

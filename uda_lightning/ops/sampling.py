@@ -30,9 +30,9 @@ def _farthest_points(axes: NDArray, first: int, chosen: NDArray) -> None:
 
 @functools.cache
 def _kernel() -> Callable[[NDArray, int, NDArray], None]:
-    from numba import njit
+    from uda_lightning.ops.compilation import cached_kernel
 
-    return njit(cache=True, nogil=True)(_farthest_points)
+    return cached_kernel(nogil=True)(_farthest_points)
 
 
 def farthest_points(points: NDArray, count: int) -> NDArray[np.int64]:

@@ -11,9 +11,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from uda_lightning.data.batches import Domain
-from uda_lightning.data.cache import cache_folder
 from uda_lightning.data.catalog import CLASS_NAMES_FILE, Catalog
 from uda_lightning.data.points.datamodule import PointCloudDataModule
+from uda_lightning.writing import cache_folder
 
 Box = tuple[float, float, float, float, float, float]  # from x, y, z to x, y, z
 _STORED_POINTS = 512

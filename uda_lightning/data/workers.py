@@ -1,0 +1,86 @@
+"""Applies a function to many samples in parallel, and keeps the failures beside the results."""
+
+import multiprocessing
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from uda_lightning.errors import DataError
+from uda_lightning.terminal import progress_bar
+
+_SAMPLES_PER_WORKER = 64
+
+Result = TypeVar("Result")
+
+
+def _can_fork() -> bool:
+    """A worker that is started any other way runs the user's script again, and waits for the locks that we hold."""
+    return sys.platform == "linux" and multiprocessing.get_start_method(allow_none=True) in (None, "fork")
+
+
+class _Attempts(Dataset):
+    """Returns a `DataError` as a value: a loader worker would bury its message in a traceback."""
+
+    def __init__(self, function: Callable[[Any], Any], items: Sequence[Any]) -> None:
+        self.function, self.items = function, items
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, index: int) -> Any:
+        try:
+            return self.function(self.items[index])
+        except DataError as error:
+            return DataError(str(error))
+
+
+def _in_processes(attempts: _Attempts, workers: int) -> Iterator[Any]:
+    options: dict[str, Any] = {"multiprocessing_context": "fork", "generator": torch.Generator()}
+    for results in DataLoader(attempts, batch_size=16, collate_fn=list, num_workers=workers, **options):
+        yield from results
+
+
+def _in_threads(attempts: _Attempts, workers: int) -> Iterator[Any]:
+    """Unlike `Executor.map`, this holds only a few results at a time."""
+    with ThreadPoolExecutor(workers) as threads:
+        pending: deque[Future] = deque()
+        for index in range(len(attempts)):
+            pending.append(threads.submit(attempts.__getitem__, index))
+            if len(pending) > 4 * workers:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def attempt_all(
+    function: Callable[[Any], Result], items: Sequence[Any], description: str
+) -> Iterator[Result | DataError]:
+    """Apply a function to every item in order, in parallel where that pays, with a progress bar."""
+    attempts, workers = _Attempts(function, items), min(torch.get_num_threads(), 16, len(items) // _SAMPLES_PER_WORKER)
+    results: Iterator[Any] = (attempts[index] for index in range(len(items)))
+    if workers > 1:
+        results = (_in_processes if _can_fork() else _in_threads)(attempts, workers)
+    with progress_bar(len(items), description, delay=1, leave=False) as progress:
+        for result in results:
+            yield result
+            progress.update()
+
+
+def all_or_errors(results: Iterable[Result | DataError], limit: int = 5) -> Iterator[Result]:
+    """Stop at the first failure, after a short look for others, so that one message can name several files."""
+    errors: list[str] = []
+    since_first = 0
+    for result in results:
+        if isinstance(result, DataError):
+            errors.append(str(result))
+        elif not errors:
+            yield result
+        since_first += bool(errors)
+        if len(errors) == limit or since_first > 200:
+            break
+    if errors:
+        raise DataError("\n".join([*errors, "`uda-lightning inspect` lists every unreadable file."]))
