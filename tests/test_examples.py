@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from tests.support import REPOSITORY, TINY_POINTS, fit_run, results_of, run, write_clouds
-from uda_lightning.cli.parsing import AdaptationCLI
+from uda_lightning.runs.parsing import RunConfig
 from uda_lightning.testing import check_method
 
 EXAMPLES = REPOSITORY / "examples"
@@ -62,5 +62,5 @@ def test_an_outside_method_goes_through_fit_resume_predict_and_benchmark(capsys)
 def test_the_sweeps_command_parses():
     sweep = yaml.safe_load((EXAMPLES / "wandb_sweep.yaml").read_text())
     flags = [f"--{name}={parameter['values'][0]}" for name, parameter in sweep["parameters"].items()]
-    settings = AdaptationCLI("fit", [*sweep["command"][2:-1], *flags]).settings()
+    settings = RunConfig("fit", [*sweep["command"][2:-1], *flags]).settings()
     assert settings["wandb"]["enabled"] and settings["model"]["init_args"]["temperature"] == 0.5

@@ -4,11 +4,14 @@ from tests.support import REPOSITORY, python
 
 LAYERS = [
     "cli",
+    "runs",
     "testing",
     "inference",
     "methods",
     "callbacks",
+    "training",
     "evaluation",
+    "transforms",
     "data",
     "networks",
     "losses",

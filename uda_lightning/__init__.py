@@ -3,6 +3,7 @@
 from uda_lightning import methods
 from uda_lightning.inference import export_onnx, load, predict
 from uda_lightning.methods import *  # noqa: F403
+from uda_lightning.runs import adapt, load_recipe
 
-__all__ = ["export_onnx", "load", "predict"]
+__all__ = ["adapt", "export_onnx", "load", "load_recipe", "predict"]
 __all__ += methods.__all__

@@ -23,7 +23,8 @@ def refuse_to_replace(paths: Iterable[Path], option: str = "--overwrite") -> Non
     """Call it before the work starts, so that a refusal costs nothing."""
     existing = [path for path in paths if os.path.lexists(path)]
     verb, them = ("exists", "it") if len(existing) == 1 else ("exist", "them")
-    require(not existing, f"{some_of(existing, 3)} already {verb}. Choose another name, or give {option} to replace {them}.")
+    advice = f"Choose another name, or give {option} to replace {them}."
+    require(not existing, f"{some_of(existing, 3)} already {verb}. {advice}")
 
 
 @contextmanager

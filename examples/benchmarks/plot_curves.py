@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from uda_lightning.cli.benchmark import jobs_of
-from uda_lightning.cli.configs import read_config
-from uda_lightning.cli.metrics_file import read_metrics
 from uda_lightning.evaluation.figures import as_png, new_figure
+from uda_lightning.runs.configs import read_config
+from uda_lightning.runs.metrics_file import read_metrics
+from uda_lightning.runs.suites import jobs_of
 
 
 def main() -> None:

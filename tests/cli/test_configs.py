@@ -17,10 +17,10 @@ from tests.support import (
     write_shards,
 )
 from uda_lightning import AdaptationModule
-from uda_lightning.cli.configs import bundled_names, read_config
-from uda_lightning.cli.parsing import AdaptationCLI
-from uda_lightning.cli.suites import jobs_of
 from uda_lightning.methods import METHODS
+from uda_lightning.runs.configs import bundled_names, read_config
+from uda_lightning.runs.parsing import RunConfig
+from uda_lightning.runs.suites import jobs_of
 
 FOLDERS = ["--data.source=source", "--data.target=target"]
 RECIPES = [f"{kind}{size}.yaml" for kind in ("points", "segmentation", "images") for size in ("", "_cpu")]
@@ -103,9 +103,9 @@ def test_every_overlay_trains_and_tests_from_its_checkpoint(name):
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_an_overlay_gives_exactly_its_method(recipe):
     shared = {name: parameter.default for name, parameter in inspect.signature(AdaptationModule).parameters.items()}
-    alone = AdaptationCLI("fit", ["--config", recipe, *FOLDERS]).settings()
+    alone = RunConfig("fit", ["--config", recipe, *FOLDERS]).settings()
     for name, method in METHODS.items():
-        settings = AdaptationCLI("fit", ["--config", recipe, "--config", f"method/{name}.yaml", *FOLDERS]).settings()
+        settings = RunConfig("fit", ["--config", recipe, "--config", f"method/{name}.yaml", *FOLDERS]).settings()
         arguments, defaults = settings["model"]["init_args"], {}
         for kind in reversed(method.__mro__[: method.__mro__.index(AdaptationModule) + 1]):
             defaults |= {option: parameter.default for option, parameter in inspect.signature(kind).parameters.items()}

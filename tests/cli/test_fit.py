@@ -20,9 +20,9 @@ from tests.support import (
     write_images,
 )
 from uda_lightning import PTSFA, load
-from uda_lightning.cli.metrics_file import read_metrics
 from uda_lightning.errors import DivergenceError
 from uda_lightning.networks import TimmBackbone
+from uda_lightning.runs.metrics_file import read_metrics
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model may have collapsed")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import REPOSITORY, assert_identical, fit_run, python, results_of, run, weights_of, write_clouds
-from uda_lightning.cli.metrics_file import read_metrics
+from uda_lightning.runs.metrics_file import read_metrics
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model may have collapsed")
 INTERRUPTED = REPOSITORY / "tests" / "cli" / "interrupted_fit.py"

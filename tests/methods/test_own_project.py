@@ -46,7 +46,6 @@ def test_a_target_folder_with_a_strange_class_is_refused():
     ("hook", "replacement"),
     [
         ("configure_callbacks", lambda self: [Timer()]),
-        ("on_train_batch_start", lambda self, batch, index: None),
         ("validation_step", lambda self, batch, index, dataloader_idx=0: None),
     ],
 )

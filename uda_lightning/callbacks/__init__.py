@@ -2,13 +2,17 @@
 
 from uda_lightning.callbacks.evaluation import Evaluation
 from uda_lightning.callbacks.intermediate_domains import IntermediateDomains
+from uda_lightning.callbacks.lambda_schedule import LambdaSchedule
 from uda_lightning.callbacks.loss_monitor import LossMonitor
+from uda_lightning.callbacks.plan import schedule_of
 from uda_lightning.callbacks.pools import PoolInference, Pools
+from uda_lightning.callbacks.progress import RunProgress
 from uda_lightning.callbacks.saving import AtomicCheckpointIO, SaveCheckpoints
-from uda_lightning.callbacks.schedule import LambdaSchedule, Phase, Schedule, schedule_of
 from uda_lightning.callbacks.self_training import SelfTraining
+from uda_lightning.callbacks.source_augmentation import SourceAugmentation
 from uda_lightning.callbacks.target_balance import TargetBalance
 from uda_lightning.callbacks.target_statistics import TargetStatistics
+from uda_lightning.training import Phase, Schedule
 
 __all__ = [
     "AtomicCheckpointIO",
@@ -19,9 +23,11 @@ __all__ = [
     "Phase",
     "PoolInference",
     "Pools",
+    "RunProgress",
     "SaveCheckpoints",
     "Schedule",
     "SelfTraining",
+    "SourceAugmentation",
     "TargetBalance",
     "TargetStatistics",
     "schedule_of",

@@ -7,6 +7,7 @@ from typing import Any
 import lightning as L
 from torch import Tensor
 
+from uda_lightning.callbacks.pools import Pools
 from uda_lightning.callbacks.support import class_names_of, log_values
 from uda_lightning.data import Domain, SourceBatch
 from uda_lightning.errors import DataError, require
@@ -32,6 +33,10 @@ class Evaluation(L.Callback):
         self._batches: dict[Domain, list[Outputs]] = defaultdict(list)
         self._previous_predictions: Tensor | None = None
         self._warned = False
+
+    def use_pools(self, trainer: L.Trainer, pools: Pools) -> None:
+        if pools.target_changed:
+            self._previous_predictions = None
 
     def on_validation_batch_end(
         self,

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from uda_lightning.callbacks.intermediate_domains import IntermediateDomains
+from uda_lightning.callbacks.plan import schedule_of
 from uda_lightning.callbacks.pools import Pools, infer
-from uda_lightning.callbacks.schedule import schedule_of
 from uda_lightning.callbacks.support import find_callback, paired_data
 from uda_lightning.data import Domain
 from uda_lightning.data.pairing import size_of
@@ -45,7 +45,7 @@ class FeatureViews(L.Callback):
 
     def _add_sample(self, trainer: L.Trainer, title: str) -> None:
         data = paired_data(trainer)
-        limit = 16 if getattr(trainer.lightning_module, "per_point", False) else _SHOWN
+        limit = 16 if data.per_point else _SHOWN
         source, target = (
             infer(trainer, domain, _some(size_of(data.splits(domain).train))[:limit]) for domain in Domain
         )

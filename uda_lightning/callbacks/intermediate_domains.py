@@ -7,16 +7,24 @@ import lightning as L
 import torch
 from torch import Tensor
 
+from uda_lightning.callbacks.plan import refuse_short_run, schedule_of
 from uda_lightning.callbacks.pools import Pools, require_pool_inference
-from uda_lightning.callbacks.schedule import Phase, Schedule, refuse_short_run, schedule_of
 from uda_lightning.callbacks.selection import most_confident
 from uda_lightning.callbacks.support import class_names_of, log_values
-from uda_lightning.errors import require
+from uda_lightning.errors import SettingError, require
 from uda_lightning.evaluation import Outputs
 from uda_lightning.networks import ClassStatistics
 from uda_lightning.networks.state import class_means
+from uda_lightning.training import Phase, Schedule
 
 Selection = Literal["ratio", "threshold"]
+
+
+def _statistics_of(module: L.LightningModule) -> ClassStatistics:
+    statistics = getattr(module, "intermediate_domain", None)
+    if not isinstance(statistics, ClassStatistics):
+        raise SettingError("IntermediateDomains needs a module whose intermediate_domain is a ClassStatistics.")
+    return statistics
 
 
 class IntermediateDomains(L.Callback):
@@ -98,10 +106,7 @@ class IntermediateDomains(L.Callback):
 
     def on_train_start(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
         require_pool_inference(trainer, self)
-        require(
-            isinstance(getattr(pl_module, "intermediate_domain", None), ClassStatistics),
-            "IntermediateDomains needs a module whose intermediate_domain is a ClassStatistics.",
-        )
+        _statistics_of(pl_module)
         schedule = schedule_of(trainer)
         waits = self._stage_length(schedule) if self.selection == "ratio" and self.increase_target else 0
         first = schedule.warmup_epochs + waits
@@ -112,7 +117,7 @@ class IntermediateDomains(L.Callback):
         schedule, module = schedule_of(trainer), trainer.lightning_module
         if not self.starts_stage(schedule):
             return
-        counts = self.build(module.intermediate_domain, pools.source, pools.target, schedule)  # type: ignore[arg-type]
+        counts = self.build(_statistics_of(module), pools.source, pools.target, schedule)
         values = {}
         for (domain, selected), pool in zip(counts.items(), (pools.source, pools.target), strict=True):
             values[f"stage/{domain}_share"] = selected.sum().item() / pool.predictions.numel()

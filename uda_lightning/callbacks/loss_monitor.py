@@ -6,8 +6,9 @@ import lightning as L
 import torch
 from torch import Tensor
 
-from uda_lightning.callbacks.support import log_values
+from uda_lightning.callbacks.support import log_values, settle_logged_values
 from uda_lightning.errors import DivergenceError
+from uda_lightning.evaluation.outputs import from_every_process
 
 _ADVICE = "The last checkpoint is from before that. A lower learning rate or full precision may help."
 
@@ -39,16 +40,21 @@ class LossMonitor(L.Callback):
             pl_module.log("train/step_loss", values.sum().item(), prog_bar=True, batch_size=1)
 
     def _check(self, trainer: L.Trainer) -> None:
-        for names, bad in self._first_bad.items():
-            anywhere = trainer.strategy.reduce(bad.float(), reduce_op="sum").tolist()  # so that all processes stop
-            culprits = [repr(name) for name, count in zip(names, anywhere, strict=True) if count]
-            if culprits:
-                raise DivergenceError(
-                    f"The loss term {', '.join(culprits)} became NaN or infinite in epoch {trainer.current_epoch}. "
-                    + _ADVICE
-                )
+        # A method's terms may depend on its batch, so the processes can hold different ones. All must stop together.
+        ours = [
+            name
+            for names, flags in self._first_bad.items()
+            for name, is_bad in zip(names, flags.tolist(), strict=True)
+            if is_bad
+        ]
+        if culprits := dict.fromkeys(repr(name) for theirs in from_every_process(ours) for name in theirs):
+            raise DivergenceError(
+                f"The loss term {', '.join(culprits)} became NaN or infinite in epoch {trainer.current_epoch + 1}. "
+                + _ADVICE
+            )
 
     def on_train_epoch_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
+        settle_logged_values(trainer)
         self._check(trainer)
         # The epoch's last update shows in no loss yet, and is about to be saved.
         state = {
@@ -59,11 +65,11 @@ class LossMonitor(L.Callback):
         finite = torch.stack([tensor.sum(dtype=torch.float32).isfinite() for tensor in state.values()])
         if trainer.strategy.reduce_boolean_decision(not finite.all(), all=False):
             culprit = list(state)[int(finite.int().argmin())]
-            raise DivergenceError(f"{culprit} became NaN or infinite in epoch {trainer.current_epoch}. {_ADVICE}")
+            raise DivergenceError(f"{culprit} became NaN or infinite in epoch {trainer.current_epoch + 1}. {_ADVICE}")
         means: dict[str, float] = {}
-        for names, sums in self._sums.items():
-            for name, total in zip(names, trainer.strategy.reduce(sums, reduce_op="mean").tolist(), strict=True):
-                means[f"train/{name}"] = means.get(f"train/{name}", 0.0) + total / self._steps
+        ours = [pair for names, sums in self._sums.items() for pair in zip(names, sums.tolist(), strict=True)]
+        for name, total in (pair for theirs in from_every_process(ours) for pair in theirs):
+            means[f"train/{name}"] = means.get(f"train/{name}", 0.0) + total / (self._steps * trainer.world_size)
         if means:
             rate = max(group["lr"] for optimizer in trainer.optimizers for group in optimizer.param_groups)
             log_values(pl_module, {"train/loss": sum(means.values()), **means, "schedule/learning_rate": rate})

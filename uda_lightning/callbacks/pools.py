@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from uda_lightning.callbacks.support import callbacks_of, paired_data, reseed
+from uda_lightning.callbacks.source_augmentation import SourceAugmentation
+from uda_lightning.callbacks.support import callbacks_of, keeping_generators, paired_data, reseed
 from uda_lightning.data import Domain, SourceBatch
 from uda_lightning.errors import SettingError
 from uda_lightning.evaluation import Outputs, gather_outputs
+from uda_lightning.networks import SampleValues
 
 
 @runtime_checkable
@@ -24,23 +26,16 @@ class Encoder(Protocol):
         """Features and logits."""
 
 
-@runtime_checkable
-class DegradesSource(Protocol):
-    """A module may also have this. The source's statistics must be those of what training sees."""
-
-    def degrade(self, batch: SourceBatch) -> SourceBatch: ...
-
-
 @contextmanager
 def side_pass(trainer: L.Trainer) -> Iterator[None]:
     """Evaluation mode without gradient, which leaves every module's mode and the random generators as they were."""
-    module, device = trainer.lightning_module, trainer.strategy.root_device
+    module = trainer.lightning_module
     if trainer.world_size > 1:  # each process's running statistics have followed its own batches
         for buffer in module.buffers():
             torch.distributed.broadcast(buffer, src=0)
     modes = [(part, part.training) for part in module.modules()]
     try:
-        with torch.no_grad(), torch.random.fork_rng([device] if device.type == "cuda" else []):
+        with torch.no_grad(), keeping_generators(trainer):
             module.eval()
             yield
     finally:
@@ -68,10 +63,11 @@ def infer(
     if not isinstance(module, Encoder):
         raise SettingError("Pool inference needs a module with encode(inputs, domain) -> (features, logits).")
     batches = []
+    augmentations = [part for part in callbacks_of(trainer) if isinstance(part, SourceAugmentation)]
     with side_pass(trainer):
         for batch in device_batches(trainer, paired_data(trainer).pool_dataloader(domain, indices)):
-            if isinstance(batch, SourceBatch) and isinstance(module, DegradesSource):
-                batch = module.degrade(batch)
+            for augmentation in augmentations if isinstance(batch, SourceBatch) else ():
+                batch = augmentation.transform_source(batch)
             with trainer.precision_plugin.forward_context():
                 features, logits = (encode or module.encode)(batch.inputs, domain)
             batches.append(Outputs(batch.indices, logits, features, getattr(batch, "labels", None)))
@@ -81,10 +77,15 @@ def infer(
 
 
 class Pools:
-    """Both domains' training splits as the model sees them now. Each is inferred when it is first asked for."""
+    """Both domains' training splits as the model sees them now. Each is inferred when it is first asked for.
 
-    def __init__(self, trainer: L.Trainer) -> None:
-        self.trainer = trainer
+    Attributes:
+        target_changed: The run has just been resumed, and its target may hold other samples than before. Whatever is
+            kept for each sample must then be made again, since samples are known by their places.
+    """
+
+    def __init__(self, trainer: L.Trainer, target_changed: bool = False) -> None:
+        self.trainer, self.target_changed = trainer, target_changed
 
     @cached_property
     def source(self) -> Outputs:
@@ -107,8 +108,22 @@ class PoolInference(L.Callback):
     They share one pass over each domain, and an epoch in which none of them looks costs nothing.
     """
 
+    def __init__(self) -> None:
+        self._target_changed = False
+
+    def on_train_start(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
+        resumed_target = paired_data(trainer).resumed_target
+        self._target_changed = resumed_target != "same"
+        for part in pl_module.modules() if resumed_target == "changed" else ():
+            if isinstance(part, SampleValues):
+                part.clear()
+
+    def on_train_batch_start(self, trainer: L.Trainer, pl_module: L.LightningModule, *_: Any, **__: Any) -> None:
+        if self._target_changed:  # a run that is resumed within an epoch does not start it again
+            self.on_train_epoch_start(trainer, pl_module)
+
     def on_train_epoch_start(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
-        pools = Pools(trainer)
+        pools, self._target_changed = Pools(trainer, self._target_changed), False
         for user in (pl_module, *callbacks_of(trainer)):
             if isinstance(user, PoolUser):
                 user.use_pools(trainer, pools)

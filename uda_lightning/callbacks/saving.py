@@ -9,10 +9,10 @@ from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from uda_lightning.callbacks.evaluation import Evaluation
-from uda_lightning.callbacks.support import find_callback
+from uda_lightning.callbacks.support import find_callback, settle_logged_values
 from uda_lightning.errors import require, some_of
 from uda_lightning.evaluation import chosen_validation
-from uda_lightning.writing import replacing
+from uda_lightning.writing import remove_partial_files, replacing
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -37,7 +37,12 @@ class SaveCheckpoints(Checkpoint):
     def __init__(self, folder: str | Path, select_by: str | None = None) -> None:
         self.folder, self.select_by = Path(folder), select_by
 
+    def on_train_start(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
+        for name in ("last.ckpt", "best.ckpt") if trainer.is_global_zero else ():
+            remove_partial_files(self.folder / name)
+
     def on_train_epoch_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
+        settle_logged_values(trainer)
         evaluation = find_callback(trainer, Evaluation)
         history = evaluation.history if evaluation and self.select_by else []
         # The best goes first: killed between the two, a resumed run repeats this epoch and saves it again.

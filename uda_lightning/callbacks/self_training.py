@@ -4,26 +4,23 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-from weakref import WeakSet
 
 import lightning as L
 import torch
 from torch import Tensor
 
 from uda_lightning.callbacks.alignment import align_classes, align_parts, part_ranges, share_gap
+from uda_lightning.callbacks.plan import schedule_of
 from uda_lightning.callbacks.pools import Pools, infer
-from uda_lightning.callbacks.schedule import Phase, schedule_of
 from uda_lightning.callbacks.selection import most_confident, neighbour_votes
-from uda_lightning.callbacks.support import class_names_of, log_values, paired_data, require_classification
+from uda_lightning.callbacks.support import class_names_of, log_values, model_of, paired_data
 from uda_lightning.callbacks.target_statistics import reestimate_at_epoch_end
 from uda_lightning.data import IGNORED, Domain, PairedBatch
 from uda_lightning.errors import require
 from uda_lightning.evaluation import Outputs
 from uda_lightning.losses import cross_entropy, information_loss
-from uda_lightning.ops.scan_like import is_cloud, scan_like_with_labels
-
-# So that a trainer that fits twice is extended once, and a callback that is used again extends the next.
-_extended: WeakSet[L.Trainer] = WeakSet()
+from uda_lightning.training import DomainModel, Phase, Terms
+from uda_lightning.transforms import ScanLike
 
 
 class SelfTraining(L.Callback):
@@ -38,7 +35,8 @@ class SelfTraining(L.Callback):
         balance_classes: Take from every class the share that passes overall, so that easy classes do not take over.
         source_weight: The weight of the source's cross-entropy beside the target's.
         information_weight: The weight of information maximisation on the target, which assumes balanced classes.
-        scan_like: The probability that a target cloud is made to look scanned anew after it was labelled.
+        scan_like: The probability that a target cloud is made to look scanned anew after it was labelled. It
+            applies where the data or the backbone say that the samples are point clouds.
         learning_rate_scale: Scales the model's learning rate, whose schedule starts afresh.
         neighbours: Label a sample by the mean prediction of this many, itself included, that are nearest to it in the
             backbone's features. It is for classification.
@@ -64,7 +62,6 @@ class SelfTraining(L.Callback):
     ) -> None:
         require(rounds >= 0 and epochs_per_round >= 1, "Self-training needs rounds >= 0 and epochs_per_round >= 1.")
         require(0 <= threshold <= 1, "The self-training threshold is a probability, from 0 to 1.")
-        require(0 <= scan_like <= 1, "scan_like is a probability, from 0 to 1.")
         require(neighbours >= 1, "neighbours counts the sample itself, so it must be at least 1.")
         require(0 <= align_within <= 1, "align_within is a share of the target, from 0 to 1.")
         self.rounds, self.epochs_per_round = rounds, epochs_per_round
@@ -72,25 +69,18 @@ class SelfTraining(L.Callback):
         self.max_threshold = max(threshold, max_threshold)
         self.balance_classes, self.neighbours, self.align_within = balance_classes, neighbours, align_within
         self.source_weight, self.information_weight = source_weight, information_weight
-        self.scan_like, self.learning_rate_scale = scan_like, learning_rate_scale
-        self.added_epochs, self.aligns = 0, False
+        self.scan_like, self.learning_rate_scale = ScanLike(scan_like), learning_rate_scale
+        self.added_epochs, self.aligns = rounds * epochs_per_round, False
         self.pseudo_labels = torch.zeros(0, dtype=torch.long)
         self._part_ranges: Tensor | None = None
 
     def setup(self, trainer: L.Trainer, pl_module: L.LightningModule, stage: str) -> None:
-        if stage == "fit" and self.rounds and trainer not in _extended and not getattr(trainer, "fast_dev_run", False):
-            require(
-                trainer.max_epochs not in (None, -1) and trainer.max_steps == -1,
-                "Self-training follows the trainer's max_epochs: set that, and not max_steps.",
-            )
-            require(hasattr(pl_module, "encode_pair"), "SelfTraining needs an AdaptationModule.")
-            _extended.add(trainer)
-            self.added_epochs = self.rounds * self.epochs_per_round
-            trainer.fit_loop.max_epochs = (trainer.max_epochs or 0) + self.added_epochs
+        model_of(trainer, "SelfTraining")
 
-    def _answer(self, model: Any, inputs: Tensor, domain: Domain) -> tuple[Tensor | None, Tensor]:
+    def _predict(self, model: DomainModel, inputs: Tensor, domain: Domain) -> tuple[Tensor | None, Tensor]:
         # Neighbours after the bottleneck would only repeat the classifier's opinion.
-        return model.backbone_output(inputs) if self.neighbours > 1 else None, model.answer(inputs, domain).logits
+        features = model.network.backbone_output(inputs) if self.neighbours > 1 else None
+        return features, model.encode_views(inputs, domain).logits
 
     def _alignment(self, trainer: L.Trainer, target: Outputs, source_counts: Tensor) -> Callable[[Tensor], Tensor]:
         if target.logits.ndim == 2:
@@ -115,15 +105,14 @@ class SelfTraining(L.Callback):
         return torch.where(chosen, labels, IGNORED)
 
     def use_pools(self, trainer: L.Trainer, pools: Pools) -> None:
-        module: Any = trainer.lightning_module
-        schedule = schedule_of(trainer)
+        module, schedule = model_of(trainer), schedule_of(trainer)
         round_index, within_round = divmod(schedule.epoch - schedule.epochs, self.epochs_per_round)
-        if schedule.phase is not Phase.SELF_TRAINING or within_round:
+        if schedule.phase is not Phase.SELF_TRAINING or (within_round and not pools.target_changed):
             return
-        target = infer(trainer, Domain.TARGET, encode=partial(self._answer, module))
+        target = infer(trainer, Domain.TARGET, encode=partial(self._predict, module))
         source_counts = module.source_prior.counts.cpu()
         gap = share_gap(target.probabilities, source_counts)
-        if round_index == 0:
+        if round_index == within_round == 0:
             for optimizer in trainer.optimizers:  # its moments describe another loss
                 optimizer.state.clear()
             # Decided once, because self-training itself narrows a gap that is real.
@@ -144,14 +133,14 @@ class SelfTraining(L.Callback):
         share = counts.sum().item() / labels.numel()
         log_values(module, {"self_training/share": share, "self_training/class_gap": gap, **values})
 
-    def _degrades(self, inputs: Tensor) -> bool:
-        return self.scan_like > 0 and is_cloud(inputs)
+    def _augments(self, model: DomainModel) -> bool:
+        return self.scan_like.probability > 0 and model.modality == "points"
 
-    def losses(self, model: Any, batch: PairedBatch) -> dict[str, Tensor]:
+    def losses(self, model: DomainModel, batch: PairedBatch) -> Terms:
         """The terms that take the place of the method's own."""
         inputs, pseudo_labels = batch.target.inputs, self.pseudo_labels[batch.target.indices]
-        if self._degrades(inputs):  # a model learns little from its own labels on the very inputs that gave them
-            inputs, pseudo_labels = scan_like_with_labels(inputs, pseudo_labels, self.scan_like)
+        if self._augments(model):  # a model learns little from its own labels on the very inputs that gave them
+            inputs, pseudo_labels = self.scan_like(inputs, pseudo_labels)
         source, target = model.encode_pair(batch._replace(target=batch.target._replace(inputs=inputs)))
         return {
             "source": self.source_weight * cross_entropy(source.logits, batch.source.labels),
@@ -159,22 +148,18 @@ class SelfTraining(L.Callback):
             "information": self.information_weight * information_loss(target.logits),
         }
 
-    def on_train_batch_end(self, trainer: L.Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
-        schedule = schedule_of(trainer)
-        if (
-            schedule.phase is Phase.SELF_TRAINING
-            and self._degrades(batch.target.inputs)
-            and pl_module.network.per_domain
-        ):
-            reestimate_at_epoch_end(trainer, last_epoch=schedule.epochs + self.added_epochs - 1)
+    def on_train_batch_end(self, trainer: L.Trainer, *_: Any, **__: Any) -> None:
+        model = model_of(trainer)
+        if model.schedule.phase is Phase.SELF_TRAINING and self._augments(model) and model.network.per_domain:
+            reestimate_at_epoch_end(trainer, last_epoch=model.schedule.total_epochs - 1)
 
     def on_train_start(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
         if self.rounds and self.neighbours > 1:
-            require_classification(trainer, "neighbours is for classification: set it to 1.")
+            require(not paired_data(trainer).per_point, "neighbours is for classification: set it to 1.")
         self.pseudo_labels, self._part_ranges = self.pseudo_labels.to(pl_module.device), None
 
     def on_train_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
-        if self.added_epochs and not len(self.pseudo_labels) and trainer.is_global_zero:
+        if schedule_of(trainer).self_training_epochs and not len(self.pseudo_labels) and trainer.is_global_zero:
             warnings.warn(
                 "Training was stopped before self-training began. To run the rounds, use `uda-lightning self-train`, "
                 "or fit again with max_epochs=0.",

@@ -1,13 +1,15 @@
 """What several callbacks need from a trainer."""
 
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 import lightning as L
 import numpy as np
 import torch
 
-from uda_lightning.data import Domain, PairedDataModule
-from uda_lightning.errors import SettingError, require
+from uda_lightning.data import PairedDataModule
+from uda_lightning.errors import SettingError
+from uda_lightning.training import DomainModel
 
 Found = TypeVar("Found")
 
@@ -27,19 +29,28 @@ def paired_data(trainer: L.Trainer) -> PairedDataModule:
     return data
 
 
-def require_classification(trainer: L.Trainer, message: str) -> None:
-    label = paired_data(trainer).splits(Domain.SOURCE).train[0][1]
-    require(torch.as_tensor(label).numel() == 1, message)
+def model_of(trainer: L.Trainer, user: str = "This callback") -> DomainModel:
+    if not isinstance(trainer.lightning_module, DomainModel):
+        raise SettingError(f"{user} needs an AdaptationModule.")
+    return trainer.lightning_module
 
 
 def reseed(trainer: L.Trainer, *place: int) -> None:
     """Seed torch from where the run stands. Checkpoints hold no random state, and need none."""
     # The pair sampler has streams 0 to 2 of this seed.
-    entropy = [paired_data(trainer).seed or 0, 3, trainer.current_epoch, *place, trainer.global_rank]
+    entropy = [paired_data(trainer).run_seed or 0, 3, trainer.current_epoch, *place, trainer.global_rank]
     seed, device = int(np.random.SeedSequence(entropy).generate_state(1)[0]), trainer.strategy.root_device
     torch.default_generator.manual_seed(seed)
     if device.type != "cpu":
         torch.get_device_module(device).manual_seed(seed)
+
+
+def keeping_generators(trainer: L.Trainer) -> AbstractContextManager[None]:
+    """Undoes any `reseed` within it."""
+    device = trainer.strategy.root_device
+    return (
+        torch.random.fork_rng([]) if device.type == "cpu" else torch.random.fork_rng([device], device_type=device.type)
+    )
 
 
 def class_names_of(module: L.LightningModule, num_classes: int) -> list[str]:
@@ -47,15 +58,16 @@ def class_names_of(module: L.LightningModule, num_classes: int) -> list[str]:
 
 
 def log_values(module: L.LightningModule, values: dict[str, float], prog_bar: bool = False) -> None:
-    """Log numbers for the epoch that every process already agrees on."""
+    """Log numbers for the epoch that every process already agrees on, so that reading them waits for no other."""
     numbers = {name: float(value) for name, value in values.items()}
-    module.log_dict(
-        numbers, prog_bar=prog_bar, on_step=False, on_epoch=True, reduce_fx="max", sync_dist=True, batch_size=1
-    )
+    # With both flags Lightning neither reduces across processes nor advises it.
+    alone = {"sync_dist": True, "rank_zero_only": True}
+    module.log_dict(numbers, prog_bar=prog_bar, on_step=False, on_epoch=True, reduce_fx="max", batch_size=1, **alone)  # type: ignore[arg-type]
 
 
-def uses_target_labels(trainer: L.Trainer) -> bool:
-    """Whether they reach training, stopping or the choice of checkpoint."""
-    watched = [getattr(callback, name, None) for callback in callbacks_of(trainer) for name in ("monitor", "select_by")]
-    by_labels = any(str(score).removeprefix("val/").startswith("target_") for score in watched)
-    return by_labels or getattr(getattr(trainer, "datamodule", None), "oracle", False)
+def settle_logged_values(trainer: L.Trainer) -> None:
+    """Call it before a collective at the end of an epoch.
+
+    Lightning reduces what a user logs with `sync_dist` when it is first read, and its bars read on one process only.
+    """
+    _ = trainer.callback_metrics

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from uda_lightning.callbacks.pools import Pools, infer
 from uda_lightning.callbacks.selection import neighbour_votes
-from uda_lightning.callbacks.support import log_values, paired_data, require_classification
-from uda_lightning.data import Domain, TargetBatch
-from uda_lightning.data.pairing import size_of
-from uda_lightning.networks import FeaturePyramid
+from uda_lightning.callbacks.support import log_values, model_of, paired_data
+from uda_lightning.data import Domain, PairedBatch, TargetBatch
+from uda_lightning.errors import require
+from uda_lightning.networks import Network
 from uda_lightning.networks.state import class_means
 
 _NEIGHBOURS = 5
@@ -47,9 +47,8 @@ def resampled_rows(weights: Tensor) -> Tensor:
     return torch.searchsorted(edges / edges[-1], marks)
 
 
-def _pretrained_features(model: Any, inputs: Tensor, _: Domain) -> tuple[Tensor, Tensor]:
-    has_pyramid = isinstance(model.backbone, FeaturePyramid)  # whose own layers are still random
-    features = model.backbone.pretrained(inputs) if has_pyramid else model.backbone_output(inputs)
+def _pretrained_features(network: Network, inputs: Tensor, _: Domain) -> tuple[Tensor, Tensor]:
+    features = network.pretrained_output(inputs)
     return features, features[:, :0]  # no logits are needed
 
 
@@ -63,14 +62,14 @@ class TargetBalance(L.Callback):
         self.weights = torch.zeros(0)
 
     def on_train_start(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
-        require_classification(trainer, "balance_target is for classification: set it to false.")
+        require(not paired_data(trainer).per_point, "balance_target is for classification: set it to false.")
         self.weights = self.weights.to(pl_module.device)
 
     def use_pools(self, trainer: L.Trainer, pools: Pools) -> None:
-        if trainer.current_epoch and len(self.weights) == size_of(paired_data(trainer).splits(Domain.TARGET).train):
+        if trainer.current_epoch and len(self.weights) and not pools.target_changed:
             return
-        model: Any = trainer.lightning_module
-        encode = partial(_pretrained_features, model)
+        model = model_of(trainer, "TargetBalance")
+        encode = partial(_pretrained_features, model.network)
         means, counts = class_means(*infer(trainer, Domain.SOURCE, encode=encode).labelled_rows(), model.num_classes)
         features = infer(trainer, Domain.TARGET, encode=encode).features
         assert features is not None
@@ -91,6 +90,9 @@ class TargetBalance(L.Callback):
         """A batch of the same size, in which samples of surplus classes give way to repeats of the others."""
         rows = resampled_rows(self.weights[batch.indices])
         return TargetBatch(batch.inputs[rows], batch.indices[rows], tuple(view[rows] for view in batch.views))
+
+    def transform_batch(self, batch: PairedBatch) -> PairedBatch:
+        return batch._replace(target=self.resample(batch.target))
 
     def state_dict(self) -> dict[str, Any]:
         return {"weights": self.weights.cpu()}

@@ -5,11 +5,12 @@ from typing import Any
 import lightning as L
 import numpy as np
 
+from uda_lightning.callbacks.plan import schedule_of
 from uda_lightning.callbacks.pools import device_batches, side_pass
-from uda_lightning.callbacks.schedule import Phase, schedule_of
-from uda_lightning.callbacks.support import paired_data
+from uda_lightning.callbacks.support import model_of, paired_data
 from uda_lightning.data import Domain
 from uda_lightning.data.pairing import size_of
+from uda_lightning.training import Phase
 
 _INTERIM_SAMPLES = 256
 
@@ -28,7 +29,7 @@ def reestimate_at_epoch_end(trainer: L.Trainer, last_epoch: int) -> None:
     # Shuffled, or a batch's variance could be that of one class; and filled up, so that batches weigh the same.
     indices = np.resize(np.random.default_rng(0).permutation(size), -(-wanted // step) * step).tolist()
 
-    model: Any = trainer.lightning_module
+    model = model_of(trainer, "TargetStatistics")
     norms = model.network.norms()
     momenta = [norm.momentum for norm in norms]
     with side_pass(trainer):
@@ -41,6 +42,7 @@ def reestimate_at_epoch_end(trainer: L.Trainer, last_epoch: int) -> None:
         for norm, momentum in zip(norms, momenta, strict=True):
             norm.momentum = momentum
             for statistic in (norm.running_mean, norm.running_var):
+                assert statistic is not None
                 statistic.copy_(trainer.strategy.reduce(statistic, reduce_op="mean"))
 
 

@@ -9,17 +9,21 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from uda_lightning.cli.configs import read_config
-from uda_lightning.cli.metrics_file import read_metrics
-from uda_lightning.cli.suites import Job, jobs_of, narrowed
 from uda_lightning.errors import require, some_of
 from uda_lightning.evaluation import chosen_validation
-from uda_lightning.evaluation.tables import Result, write_tables
+from uda_lightning.evaluation.tables import Result, edited_tables, write_tables
+from uda_lightning.runs.configs import read_config
+from uda_lightning.runs.metrics_file import read_metrics
+from uda_lightning.runs.suites import Job, jobs_of, narrowed
+from uda_lightning.terminal import is_quiet
+from uda_lightning.writing import refuse_to_replace
 
 
 def _fit(arguments: list[str]) -> int:
     """In a process of its own, so that a run can use DDP, and one that fails does not take the others with it."""
-    return subprocess.run([sys.executable, "-m", "uda_lightning", "fit", *arguments]).returncode
+    return subprocess.run(
+        [sys.executable, "-m", "uda_lightning", "fit", *arguments, *["--quiet"] * is_quiet()]
+    ).returncode
 
 
 def _run(job: Job, output: Path, place: str) -> bool:
@@ -60,6 +64,13 @@ def _result(job: Job, path: Path, score: str, label_free_score: str) -> Result:
     )
 
 
+def _edited(output: Path) -> list[Path]:
+    if not output.is_dir():
+        return []
+    with FileLock(output / ".lock"):  # another shard may be writing them
+        return edited_tables(output)
+
+
 def benchmark(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         "uda-lightning benchmark", allow_abbrev=False, epilog="Other arguments, such as --data.root, go to every run."
@@ -72,6 +83,7 @@ def benchmark(arguments: list[str]) -> int:
     parser.add_argument("--scenario", action="append", default=[], help="only this one; may be repeated")
     parser.add_argument("--method", action="append", default=[], help="only this one, or NAME=ARGUMENTS for a new one")
     parser.add_argument("--seed", action="append", default=[], type=int, help="in place of the suite's seeds")
+    parser.add_argument("--overwrite", action="store_true", help="replace tables that were edited, or are not ours")
     options, extra = parser.parse_known_args(arguments)
     shard = re.fullmatch(r"(\d+)/(\d+)", options.shard)
     require(shard and int(shard[1]) < int(shard[2]), "--shard is I/N, with I from 0 to N - 1.")
@@ -83,6 +95,7 @@ def benchmark(arguments: list[str]) -> int:
         print(*(f"{job}\t{folder}" for job, folder in zip(jobs, folders, strict=True)), sep="\n")
         return 0
 
+    refuse_to_replace([] if options.overwrite else _edited(output))
     share = [] if options.table_only else jobs[int(shard[1]) :: int(shard[2])]
     failed = [job for place, job in enumerate(share, 1) if not _run(job, output, f"{place} of {len(share)}")]
     score, label_free_score = suite.get("score", "target_accuracy"), suite.get("label_free_score", "information")
@@ -96,6 +109,7 @@ def benchmark(arguments: list[str]) -> int:
     scenarios, methods = list(dict.fromkeys(job.scenario for job in jobs)), [job.row for job in jobs]
     output.mkdir(parents=True, exist_ok=True)
     with FileLock(output / ".lock"):  # shards may finish together
+        refuse_to_replace([] if options.overwrite else edited_tables(output))
         print(write_tables(output, results, scenarios, methods, suite["published"], score, label_free_score))
     print(f"{len(results)} of {len(jobs)} runs have finished. The tables are in {output}.")
     if failed:

@@ -20,7 +20,10 @@ def checkpoint_parser(command: str, description: str) -> argparse.ArgumentParser
     parser.add_argument(
         "--model.backbone", dest="backbone", metavar="CLASS", help="your own backbone, built with no arguments"
     )
+    if command != "test":
+        parser.add_argument("--overwrite", action="store_true", help="replace an output that exists")
     if command != "export":
+        parser.add_argument("--quiet", action="store_true", help="show no progress")
         parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
         parser.add_argument("--up_axis", choices=get_args(UpAxis), help="of the clouds; the target's by default")
     return parser

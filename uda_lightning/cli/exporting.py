@@ -6,6 +6,7 @@ from pathlib import Path
 from uda_lightning.cli.checkpoint_options import checkpoint_parser, load_model
 from uda_lightning.errors import require
 from uda_lightning.inference import export_onnx
+from uda_lightning.writing import refuse_to_replace
 
 
 def export(arguments: list[str]) -> int:
@@ -15,8 +16,10 @@ def export(arguments: list[str]) -> int:
     parser.add_argument("--output", type=Path, default=Path("model.onnx"))
     options = parser.parse_args(arguments)
     require(options.output.suffix.lower() == ".onnx", "--output must end in .onnx.")
+    require(options.output.resolve() != options.ckpt_path.resolve(), "--output is the checkpoint itself.")
+    refuse_to_replace([] if options.overwrite else [options.output])
     for exporter in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(exporter).setLevel(logging.ERROR)
-    export_onnx(load_model(options), options.output)
+    export_onnx(load_model(options), options.output, overwrite=options.overwrite)
     print(f"Wrote {options.output}.")
     return 0

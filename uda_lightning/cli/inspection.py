@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 from lightning.pytorch.cli import instantiate_class
 
-from uda_lightning.cli.parsing import AdaptationCLI
 from uda_lightning.data import Domain
 from uda_lightning.data.cache import attempt_all
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.errors import DataError, require
 from uda_lightning.evaluation import figures
+from uda_lightning.runs.parsing import RunConfig
 from uda_lightning.writing import replacing
 
 _SHOWN = 6
@@ -70,7 +70,7 @@ def inspect(arguments: list[str]) -> int:
     parser.add_argument("--output", type=Path, default=Path("samples.png"), help="the picture to write")
     options, for_fit = parser.parse_known_args(arguments)
     require(options.output.suffix.lower() == ".png", "--output must end in .png.")
-    data = instantiate_class((), AdaptationCLI("inspect", for_fit).settings()["data"])
+    data = instantiate_class((), RunConfig("inspect", for_fit).settings()["data"])
     require(isinstance(data, FileDataModule), "inspect works on DataModules that read files.")
     _print_counts(data)
     _print_mismatches(data)

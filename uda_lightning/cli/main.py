@@ -1,7 +1,7 @@
 """Chooses the subcommand, and turns what can go wrong into a message and an exit status."""
 
 import argparse
-import logging
+import io
 import signal
 import sys
 import warnings
@@ -9,12 +9,13 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from uda_lightning.cli import benchmark, exporting, inspection, predicting, scoring, training
-from uda_lightning.cli.configs import bundled_names
 from uda_lightning.errors import DivergenceError, UserError
+from uda_lightning.runs.configs import bundled_names
+from uda_lightning.runs.run import without_lightnings_advice
+from uda_lightning.terminal import quietly
 
 _COMMANDS: dict[str, tuple[Callable[[list[str]], int], str]] = {
     "fit": (training.fit, "adapt a model to the target, or resume a run with --ckpt_path"),
@@ -31,7 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "uda-lightning",
         description="Unsupervised domain adaptation for point clouds and images. Start with: fit --config demo.yaml",
-        epilog=f"Bundled configs: {', '.join(bundled_names())}",
+        epilog=f"Every command takes --quiet, which shows no progress. Bundled configs: {', '.join(bundled_names())}",
     )
     parser.add_argument("--version", action="version", version=version("uda-lightning"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -51,15 +52,6 @@ def _with_axes_attached(arguments: Sequence[str]) -> list[str]:
     return attached
 
 
-def _quieten() -> None:
-    """Hide the advice that Lightning gives to authors of Lightning code."""
-    for name in ("lightning.pytorch", "lightning.fabric", "lightning.pytorch.utilities.rank_zero"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", category=PossibleUserWarning)
-    warnings.filterwarnings("ignore", "LightningCLI's args parameter|.*LeafSpec")
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
-
-
 def _explained(error: BaseException | None) -> BaseException | None:
     """The error meant for the user, which jsonargparse and Lightning may have wrapped."""
     while error is not None and not isinstance(error, UserError | DivergenceError | OSError):
@@ -69,13 +61,17 @@ def _explained(error: BaseException | None) -> BaseException | None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for unusable input, 1 for other failures, 143 after SIGTERM."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a Windows code page lacks → and τ, and most names from abroad
+            stream.reconfigure(errors="backslashreplace")
     given = _with_axes_attached(sys.argv[1:] if arguments is None else arguments)
     command, _ = _COMMANDS[_parser().parse_args(given[:1] or ["--help"]).command]
     if str(Path.cwd()) not in sys.path:  # so that `--model my_method.Mine` finds a file here
         sys.path.append(str(Path.cwd()))
-    _quieten()
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
-        return command(given[1:])
+        with without_lightnings_advice(), quietly("--quiet" in given):
+            return command([argument for argument in given[1:] if argument != "--quiet"])
     except SIGTERMException:  # Lightning would exit with 0
         print("Stopped by SIGTERM. Resume with fit --ckpt_path and the run's last.ckpt.", file=sys.stderr)
         return 128 + signal.SIGTERM

@@ -9,7 +9,8 @@ from uda_lightning.cli.checkpoint_options import checkpoint_parser, load_model
 from uda_lightning.errors import DataError, require
 from uda_lightning.inference import Prediction
 from uda_lightning.inference.prediction import find_samples, predict_each, preparation_of
-from uda_lightning.inference.saving import write_labelled_cloud, write_predictions
+from uda_lightning.inference.saving import clouds_beside, features_beside, write_labelled_cloud, write_predictions
+from uda_lightning.writing import refuse_to_replace
 
 
 def predict(arguments: list[str]) -> int:
@@ -37,8 +38,8 @@ def predict(arguments: list[str]) -> int:
         is_one_cloud or output.suffix.lower() == ".csv",
         "--output must end in .csv, or in .ply for one segmented cloud.",
     )
-    _refuse_overwriting(output, options.input, [sample.path for sample in samples], model.per_point)
-    samples = [sample for sample in samples if sample.path.resolve() != output.resolve()]
+    paths, writes_clouds = [sample.path for sample in samples], model.per_point and not is_one_cloud
+    _protect_files(output, options.input, list(dict.fromkeys(paths)), writes_clouds, options.overwrite)
     if not samples and errors:
         raise DataError("\n".join(map(str, errors)))
 
@@ -57,26 +58,36 @@ def predict(arguments: list[str]) -> int:
             not options.probabilities and not options.features, "--probabilities and --features need a .csv output."
         )
         (prediction,), count = predictions(), 1
-        write_labelled_cloud(output, prediction, model.class_names)
+        write_labelled_cloud(output, prediction, model.class_names, options.overwrite)
     else:
-        paths = [sample.path for sample in samples]
         count = write_predictions(
-            output, predictions(), model.class_names, options.probabilities, options.features, paths
+            output, predictions(), model.class_names, options.probabilities, options.features, paths, options.overwrite
         )
     for error in errors:
         print(error, file=sys.stderr)
-    clouds = f", and labelled clouds to {output.with_suffix('')}/" if model.per_point and not is_one_cloud else ""
+    clouds = f", and labelled clouds to {clouds_beside(output)}/" if writes_clouds else ""
     print(f"Wrote {count} predictions to {output}{clouds}." + (f" {len(errors)} could not be read." if errors else ""))
     if (axis := (model.preprocessing or {}).get("up_axis", "z")) != "z" and options.up_axis is None:
         print(f"The clouds were taken to have {axis} up, as the target had. If not, give --up_axis.")
     return int(bool(errors))
 
 
-def _refuse_overwriting(output: Path, locations: list[Path], inputs: list[Path], writes_clouds: bool) -> None:
-    if output.is_file() and any(path.resolve() == output.resolve() for path in inputs):
-        with output.open("rb") as file:
-            require(file.read(22) == b"path,index,class,confi", f"--output {output} is one of the inputs.")
+def _protect_files(
+    output: Path, locations: list[Path], inputs: list[Path], writes_clouds: bool, overwrite: bool
+) -> None:
+    """An input is never replaced or added to, and anything else only on request."""
+    resolved = [path.resolve() for path in inputs]
+    require(output.resolve() not in resolved, f"--output {output} is one of the inputs.")
+    require(not output.is_dir(), f"--output {output} is a folder.")
+    outputs = [output, features_beside(output)] if output.suffix.lower() == ".csv" else [output]
     if writes_clouds:
-        folder = output.with_suffix("").resolve()
-        is_inside = any(folder.is_relative_to(location.resolve()) for location in locations)
-        require(not is_inside, f"The labelled clouds would go to {folder}, among the inputs: choose another --output.")
+        folder = clouds_beside(output).resolve()
+        is_among_inputs = any(folder.is_relative_to(location.resolve()) for location in locations) or any(
+            path.is_relative_to(folder) for path in (*resolved, *(path.parent.resolve() for path in inputs))
+        )
+        require(
+            not is_among_inputs, f"The labelled clouds would go to {folder}, among the inputs: choose another --output."
+        )
+        require(not folder.is_file(), f"The labelled clouds would go to {folder}, which is a file.")
+        outputs += [clouds_beside(output)] if folder.is_dir() and any(folder.iterdir()) else []
+    refuse_to_replace([] if overwrite else outputs)

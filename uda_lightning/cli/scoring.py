@@ -4,39 +4,60 @@ import json
 from pathlib import Path
 
 from uda_lightning.cli.checkpoint_options import checkpoint_parser, load_model
-from uda_lightning.cli.parsing import AdaptationCLI, flag_value
-from uda_lightning.cli.run import evaluation_of
-from uda_lightning.cli.stored_settings import refuse_changes, stored_arguments
+from uda_lightning.cli.training import shows_help
 from uda_lightning.errors import require
 from uda_lightning.inference.labelled_sample import score_labelled_sample
 from uda_lightning.inference.loading import read_checkpoint
-from uda_lightning.methods.checkpoint_format import KEY
+from uda_lightning.runs.folder import scores_of
+from uda_lightning.runs.parsing import RunConfig, flag_value
+from uda_lightning.runs.run import evaluation_of
+from uda_lightning.runs.stored_settings import refuse_changes, source_is_gone, stored_arguments
+from uda_lightning.runs.summary import copy_warnings
+from uda_lightning.terminal import say
 
 _ONLY_FOR_TRAINING = ("--self_training", "--wandb", "--select_by", "--start_from", "--report", "--trainer.max_")
+_HELP = """\
+Score a checkpoint on its run's data, on another labelled folder, or on a CSV of labelled files:
+
+  uda-lightning test --ckpt_path last.ckpt
+  uda-lightning test --ckpt_path last.ckpt --data.target other_scans/
+  uda-lightning test --ckpt_path last.ckpt --labels labels.csv
+
+The scores are printed as JSON. --help_all lists every option of the first two, and --labels FILE --help those of
+the third."""
 
 
 def test(arguments: list[str]) -> int:
     if any(argument.partition("=")[0] == "--labels" for argument in arguments):
         return _test_on_labels(arguments)
-    path = flag_value(arguments, "ckpt_path")
-    if path is None:
-        require({"-h", "--help"} & set(arguments), "Give the checkpoint to test as --ckpt_path.")
-        print("To score a CSV of labelled files instead, see: uda-lightning test --labels FILE --help\n")
-        AdaptationCLI("test", arguments)
-    assert path is not None
-    checkpoint = read_checkpoint(path)
-    cli = AdaptationCLI("test", stored_arguments(checkpoint, path, arguments, resuming=False))
-    refuse_changes(checkpoint, cli.settings(), (), "A test uses the model as it was trained.")
+    if shows_help("test", arguments, _HELP):
+        return 0
+    path = flag_value(arguments, "ckpt_path") or ""
+    require(path, "Give the checkpoint to test as --ckpt_path.")
     training_only = [flag for flag in arguments if flag.startswith(_ONLY_FOR_TRAINING)]
     require(not training_only, f"These have no meaning in a test: {' '.join(training_only)}")
-    cli.build(checkpoint)
-    cli.model.on_load_checkpoint(checkpoint)
-    cli.model.load_state_dict(checkpoint["state_dict"])
-    trainer = cli.instantiate_trainer(logger=cli.trainer_objects("logger") or False, enable_checkpointing=False)
-    trainer.test(cli.model, datamodule=cli.datamodule, verbose=False)
+    checkpoint = read_checkpoint(path)
+    stored = stored_arguments(checkpoint, path, arguments, resuming=False)
+    parsed = RunConfig("test", stored)
+    refuse_changes(checkpoint, parsed.settings(), (), "A test uses the model as it was trained.")
+    if flag_value(arguments, "data.source") is None and source_is_gone(parsed.settings()):
+        say("The run's source is not here, so only the target is scored.", to_errors=True)
+        parsed = RunConfig("test", [*stored, "--data.source=[]", "--data.oracle=false"])
+    parsed.build(checkpoint)
+    model, data = parsed.model, parsed.datamodule
+    model.on_load_checkpoint(checkpoint)
+    model.load_state_dict(checkpoint["state_dict"])
+    trainer = parsed.instantiate_trainer(
+        logger=parsed.trainer_objects("logger") or False,
+        callbacks=[*parsed.trainer_objects("callbacks"), *parsed.progress_bars()],
+        enable_checkpointing=False,
+    )
+    trainer.test(model, datamodule=data, verbose=False)
     if trainer.is_global_zero:
-        oracle = bool(checkpoint[KEY].get("oracle"))
-        print(json.dumps({**evaluation_of(trainer).scores, "oracle": oracle}, indent=2))
+        scores = scores_of(evaluation_of(trainer), data, model.source_summary)
+        for warning in copy_warnings(scores.get("copies_of_source")):
+            say(warning, to_errors=True)
+        say(json.dumps({**scores, "oracle": model.is_oracle}, indent=2))
     return 0
 
 

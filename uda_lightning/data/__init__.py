@@ -1,6 +1,14 @@
 """DataModules that pair a labelled source with an unlabelled target, and the readers behind them."""
 
-from uda_lightning.data.batches import IGNORED, Domain, PairedBatch, ScoredTargetBatch, SourceBatch, TargetBatch
+from uda_lightning.data.batches import (
+    IGNORED,
+    Domain,
+    Modality,
+    PairedBatch,
+    ScoredTargetBatch,
+    SourceBatch,
+    TargetBatch,
+)
 from uda_lightning.data.benchmarks.demo import DemoShapes
 from uda_lightning.data.benchmarks.images import DomainNet, Office31, OfficeHome, VisDA2017
 from uda_lightning.data.benchmarks.points import GraspNetPC10, PointDA10, PointSegDA
@@ -17,6 +25,7 @@ __all__ = [
     "DomainNet",
     "GraspNetPC10",
     "ImageDataModule",
+    "Modality",
     "Office31",
     "OfficeHome",
     "PairedBatch",

@@ -1,11 +1,12 @@
 """The batches that loaders give. Only `ScoredTargetBatch`, which evaluation alone sees, has a target label."""
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from torch import Tensor
 
 IGNORED = -100  # a label that counts in no loss and no score
+Modality = Literal["points", "images"]
 
 
 class Domain(StrEnum):

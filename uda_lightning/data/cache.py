@@ -13,7 +13,8 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from uda_lightning.data.catalog import Sample
-from uda_lightning.data.workers import all_or_errors as all_or_errors, attempt_all as attempt_all  # TEMP
+from uda_lightning.data.workers import all_or_errors as all_or_errors  # TEMP
+from uda_lightning.data.workers import attempt_all as attempt_all
 from uda_lightning.errors import DataError, reading
 from uda_lightning.writing import CACHE_VARIABLE, cache_folder
 

@@ -1,12 +1,17 @@
 """What DataModules over files share: finding the samples, matching their classes, and cutting the splits."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
 from torch.utils.data import Dataset
 
 from uda_lightning.data.batches import Domain
@@ -18,26 +23,39 @@ from uda_lightning.errors import DataError, require, some_of
 HELD_OUT_EVERY = 10
 
 
+def are_copies(identities: Sequence[int], summary: dict[str, Any]) -> NDArray[np.bool_]:
+    """Which of these samples are among those that a checkpoint's summary of the source lists."""
+    return np.isin(np.array(identities, np.uint64).view(np.int64), summary["identities"].numpy())
+
+
 class FileDataModule(PairedDataModule):
     """A subclass says how to scan a folder, and how to serve some of a domain's samples as a Dataset.
 
     Args:
-        source: A folder of labelled samples, or several.
+        source: A folder of labelled samples, or several. With an empty list, the target can only be scored.
         target: A folder of the samples to adapt to, or several.
         target_labelled: Score the target on the labels it seems to have. False where its folders are not classes.
     """
 
+    per_point = False
+
     def __init__(
         self, source: str | list[str], target: str | list[str], target_labelled: bool = True, **kwargs: Any
     ) -> None:
-        super().__init__(source=None, target=None, **kwargs)
+        super().__init__(source=None, target=None, modality=None, **kwargs)
         self.locations: dict[Domain, list[Path]] = {}
         for domain, given in zip(Domain, (source, target), strict=True):
             paths = [given] if isinstance(given, str | PathLike) else given
-            require(paths and all(paths), f"No {domain} folder was given.")  # an empty path would mean the current one
+            # An empty path would mean the current folder.
+            require(all(paths) and (paths or domain is Domain.SOURCE), f"No {domain} folder was given.")
             self.locations[domain] = [Path(path).expanduser() for path in paths]
         self.target_labelled = target_labelled
         self._catalogs: dict[Domain, Catalog] = {}
+        self._stored_class_names: list[str] | None = None
+
+    @property
+    def has_source(self) -> bool:
+        return bool(self.locations[Domain.SOURCE])
 
     def scan(self, location: Path, domain: Domain) -> Catalog:
         raise NotImplementedError
@@ -49,6 +67,10 @@ class FileDataModule(PairedDataModule):
     def content_keys(self, domain: Domain) -> Sequence[int]:
         """A number for each sample that depends on its content and not on its folder."""
         raise NotImplementedError
+
+    def identities(self, domain: Domain) -> Sequence[int]:
+        """A number for each sample that its copies share, however they are prepared."""
+        return self.content_keys(domain)
 
     def read_sample(self, domain: Domain, sample: Sample) -> Any:
         """One sample as evaluation would see it, without any cache."""
@@ -68,7 +90,39 @@ class FileDataModule(PairedDataModule):
 
     @property
     def class_names(self) -> list[str]:
-        return self.given_class_names or self._found_class_names
+        if self.given_class_names or self._stored_class_names:
+            return self.given_class_names or self._stored_class_names or []
+        require(self.has_source, "No source folder was given.")
+        return self._found_class_names
+
+    def stand_in_for_source(self, class_names: list[str], summary: dict[str, Any]) -> None:
+        if not self.has_source:
+            self._stored_class_names = class_names
+            self._catalogs[Domain.SOURCE] = Catalog(numbering=summary.get("numbering", {}))
+
+    def source_summary(self) -> dict[str, Any]:
+        trained_on = Domain.TARGET if self.oracle else Domain.SOURCE
+        identities = np.array(self.identities(trained_on), np.uint64)[self.split_rows(trained_on)["train"]]
+        numbering = self.catalog(Domain.SOURCE).numbering
+        return {"numbering": dict(numbering), "identities": torch.from_numpy(np.unique(identities).view(np.int64))}
+
+    def count_copies(self, summary: dict[str, Any]) -> dict[str, dict[str, int]] | None:
+        """How many samples of each split are copies of those that a model was trained on with their labels."""
+        if "identities" not in summary:
+            return None
+        copies: dict[str, dict[str, int]] = {}
+        for domain in [Domain.TARGET] if self.oracle else self.domains:
+            is_copy = are_copies(self.identities(domain), summary)
+            splits = self.split_rows(domain)
+            if domain is Domain.SOURCE or self.oracle or all(s.split != "train" for s in self.catalog(domain).samples):
+                del splits["train"]
+            copies[domain.value] = {split: int(is_copy[rows].sum()) for split, rows in splits.items()}
+        return copies
+
+    @cached_property
+    def target_fingerprint(self) -> str:
+        keys = np.array(self.content_keys(Domain.TARGET), np.uint64)[self.split_rows(Domain.TARGET)["train"]]
+        return hashlib.sha256(keys.tobytes()).hexdigest()[:32]
 
     def labels(self, domain: Domain) -> list[int | None]:
         source = self.catalog(Domain.SOURCE)
@@ -110,7 +164,9 @@ class FileDataModule(PairedDataModule):
 
     def check(self, training: bool = True) -> None:
         """Raise for any mistake in the folders."""
-        for domain in Domain:
+        require(self.has_source or not training, "No source folder was given.")
+        self._refuse_nested_folders()
+        for domain in self.domains:
             splits = sorted({sample.split for sample in self.catalog(domain).samples})
             if training and "train" not in splits:
                 raise DataError(
@@ -118,9 +174,12 @@ class FileDataModule(PairedDataModule):
                 )
             self.labels(domain)
 
-    def setup(self, stage: str) -> None:
-        self.check(training=stage == "fit")
-        super().setup(stage)
+    def _refuse_nested_folders(self) -> None:
+        """The inner folder's files would count for both domains, and its name as a class."""
+        for inner, outer in (Domain, reversed(Domain)):
+            for folder, around in product(self.locations[inner], self.locations[outer]):
+                if folder.is_dir() and around.resolve() in folder.resolve().parents:
+                    raise DataError(f"The {inner} ({folder}) lies inside the {outer} ({around}). Move it out.")
 
     def target_samples(self) -> tuple[list[Sample], Dataset]:
         """Every target sample of every split, for the run's predictions."""

@@ -1,6 +1,8 @@
 """The DataModule that pairs a labelled source with an unlabelled target."""
 
+import hashlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, get_args
 
 import lightning as L
@@ -8,10 +10,13 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, Subset
 
-from uda_lightning.data.batches import Domain
-from uda_lightning.data.pairing import DomainSamples, PairedSamples, PairSampler, collate, size_of
-from uda_lightning.data.renumbering import classes_of, renumbered
+from uda_lightning.data.batches import Domain, Modality
+from uda_lightning.data.needs import InputNeeds, needs_of
+from uda_lightning.data.own_datasets import classes_of, renumbered, require_dataset
+from uda_lightning.data.pairing import DomainSamples, PairedSamples, PairSampler, collate, size_of, spread_samples
+from uda_lightning.data.workers import forks_loader_workers
 from uda_lightning.errors import DataError, require
+from uda_lightning.terminal import quietly
 
 EpochEnd = Literal["source", "shorter", "longer"]
 MONITORED_SAMPLES = 1000
@@ -52,8 +57,12 @@ class PairedDataModule(L.LightningDataModule):
         num_workers: Loader processes. Results do not depend on their number.
         validate_on_test: Score the target's test split after each epoch, as papers that report a best epoch do.
         oracle: Train on the target's labels in place of the source, to learn what labelling would give.
-        seed: Sets the order and the augmentation. By default it is torch's seed.
+        seed: Sets the order and the augmentation. By default it is torch's seed when a fit starts.
+        modality: What the samples of your own Datasets are. Only `points` are augmented as clouds in self-training.
     """
+
+    modality: Modality | None = None
+    rotate: bool | None = None  # whether training clouds are rotated, where that is known
 
     def __init__(
         self,
@@ -68,29 +77,68 @@ class PairedDataModule(L.LightningDataModule):
         validate_on_test: bool = False,
         oracle: bool = False,
         seed: int | None = None,
+        modality: Modality | None = None,
     ) -> None:
         super().__init__()
+        require(modality in (None, *get_args(Modality)), f"modality must be one of {get_args(Modality)}.")
         require(batch_size >= 2, "batch_size must be at least 2: normalisation and most losses compare samples.")
         require(steps_per_epoch is None or steps_per_epoch >= 1, "steps_per_epoch must be at least 1.")
         require(epoch_ends_with in get_args(EpochEnd), f"epoch_ends_with must be one of {get_args(EpochEnd)}.")
         require(len(set(class_names or ())) == len(class_names or ()), "class_names has a name twice.")
-        self._given = {Domain.SOURCE: source, Domain.TARGET: target}
+        self._given = {
+            domain: given if isinstance(given, Splits) else Splits(given)
+            for domain, given in zip(Domain, (source, target), strict=True)
+            if given is not None
+        }
         self._splits: dict[Domain, Splits] = {}
         self.batch_size, self.eval_batch_size = batch_size, eval_batch_size or batch_size
         self.given_class_names = class_names
         self.epoch_ends_with, self.steps_per_epoch, self.num_workers = epoch_ends_with, steps_per_epoch, num_workers
         self.validate_on_test, self.oracle, self.seed = validate_on_test, oracle, seed
-        self.serves_features = False  # whether batches hold a frozen backbone's outputs in place of its inputs
+        self.modality, self.needs = modality or self.modality, InputNeeds()
+        self.run_seed = seed  # the seed of the current fit, which a checkpoint restores
+        self.resumed_target: Literal["same", "changed", "unknown"] = "same"  # against the checkpoint's
+        self._pool_loaders: dict[tuple, DataLoader] = {}
+
+    @property
+    def has_source(self) -> bool:
+        """A target can be scored and predicted without one."""
+        return Domain.SOURCE in self._given
+
+    @property
+    def domains(self) -> list[Domain]:
+        return list(Domain) if self.has_source else [Domain.TARGET]
+
+    @property
+    def _source_classes(self) -> list[str] | None:
+        return classes_of(self._given[Domain.SOURCE].train) if Domain.SOURCE in self._given else None
 
     @property
     def class_names(self) -> list[str] | None:
-        return self.given_class_names
+        """Those that were given, or else those that the source lists."""
+        return self.given_class_names or self._source_classes
 
-    @property
+    def names_for(self, num_classes: int) -> list[str] | None:
+        """The names of a model's classes, if the data know them."""
+        names = self.class_names
+        if names is None or (len(names) > num_classes and self._source_classes and not self.given_class_names):
+            return None  # a Subset lists classes that it does not hold
+        require(len(names) == num_classes, f"The data have {len(names)} classes, but num_classes is {num_classes}.")
+        return names
+
+    @cached_property
     def num_classes(self) -> int:
-        """The command line passes this on to the model."""
-        require(self.class_names, "The number of classes is unknown: give the data class_names.")
-        return len(self.class_names or ())
+        """The command line passes this on to the model. Without names, it takes a pass over the source."""
+        if self.class_names is not None:
+            return len(self.class_names)
+        samples = DomainSamples(self.splits(Domain.SOURCE).unaugmented, Domain.SOURCE)
+        batches = DataLoader(samples, batch_size=64, collate_fn=list, generator=torch.Generator())
+        return 1 + max(int(sample.labels.max()) for batch in batches for sample in batch)
+
+    @cached_property
+    def per_point(self) -> bool:
+        """Whether a sample has a label for each of its points."""
+        return spread_samples(self.splits(Domain.SOURCE).unaugmented, Domain.SOURCE, 1)[0].labels.ndim == 1
 
     @property
     def preprocessing(self) -> dict[str, Any] | None:
@@ -99,13 +147,15 @@ class PairedDataModule(L.LightningDataModule):
 
     def build_splits(self, domain: Domain) -> Splits:
         """Subclasses that read files override this."""
-        given = self._given[domain]
-        if given is None:
+        if domain not in self._given:
             raise DataError(f"No {domain} was given.")
-        source = self._given[Domain.SOURCE]
-        names = None if source is None else classes_of(source.train if isinstance(source, Splits) else source)
-        splits = vars(given if isinstance(given, Splits) else Splits(given))
-        return Splits(**{name: renumbered(split, names, domain) for name, split in splits.items() if split is not None})
+        splits = {name: split for name, split in vars(self._given[domain]).items() if split is not None}
+        for split in splits.values():
+            require_dataset(split, domain)
+        names, listed = self.class_names, self._source_classes
+        if names and listed and not set(listed) <= set(names):  # class_names gives the source's classes new names
+            names = listed
+        return Splits(**{name: renumbered(split, names, domain) for name, split in splits.items()})
 
     def splits(self, domain: Domain) -> Splits:
         if domain is Domain.SOURCE and self.oracle:
@@ -127,8 +177,50 @@ class PairedDataModule(L.LightningDataModule):
         return self._splits[domain]
 
     def setup(self, stage: str) -> None:
-        for domain in Domain:
-            self.splits(domain)
+        self.serve(needs_of(self.trainer.lightning_module if self.trainer else None))
+        with quietly(self.trainer is not None and self.trainer.progress_bar_callback is None):
+            self.check(training=stage == "fit")
+            for domain in self.domains:
+                self.splits(domain)
+        self._pool_loaders.clear()
+        if stage == "fit":
+            self.run_seed, self.resumed_target = self._draw_seed(), "same"
+
+    def serve(self, needs: InputNeeds) -> None:
+        """Get ready for a model. A subclass whose samples depend on the model drops its splits here."""
+        self.needs = needs
+
+    def check(self, training: bool = True) -> None:
+        """Raise for any mistake in the data that can be seen before they are used."""
+        require(self.has_source or not training, "Training needs a source.")
+        for domain in self.domains:
+            samples = spread_samples(self.splits(domain).unaugmented, domain, 8)
+            labels = [sample.labels for sample in samples if hasattr(sample, "labels")]
+            if labels and all(label.ndim == 1 and label.min() == 0 and label.sum() == 1 for label in labels):
+                raise DataError(f"The {domain}'s labels are one-hot vectors. Give each class's number: label.argmax().")
+
+    def _draw_seed(self) -> int:
+        if self.seed is not None:
+            return self.seed
+        return torch.initial_seed() if self.trainer is None else self.trainer.strategy.broadcast(torch.initial_seed())
+
+    def source_summary(self) -> dict[str, Any]:
+        """What a checkpoint keeps of the source, as plain values and tensors. It never holds a sample."""
+        return {}
+
+    def stand_in_for_source(self, class_names: list[str], summary: dict[str, Any]) -> None:
+        """Take a checkpoint's word for what the source was."""
+        if not self.has_source:
+            self.given_class_names = self.given_class_names or class_names
+
+    @cached_property
+    def target_fingerprint(self) -> str:
+        """Changes when the target's training samples change places. Of a user's Dataset it sees only a few."""
+        dataset = self.splits(Domain.TARGET).unaugmented
+        digest = hashlib.sha256(str(size_of(dataset)).encode())
+        for sample in spread_samples(dataset, Domain.TARGET, 32):
+            digest.update(sample.inputs.detach().cpu().float().contiguous().numpy())
+        return digest.hexdigest()[:32]
 
     def split_sizes(self) -> dict[str, dict[str, int]]:
         return {
@@ -137,14 +229,18 @@ class PairedDataModule(L.LightningDataModule):
                 for name in ("train", "val", "test")
                 if (dataset := getattr(self.splits(domain), name)) is not None
             }
-            for domain in Domain
+            for domain in self.domains
         }
 
     def state_dict(self) -> dict[str, Any]:
-        return {"seed": self.seed}
+        return {"seed": self.run_seed, "target": self.target_fingerprint}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.seed = state_dict["seed"]
+        self.run_seed = self.run_seed if state_dict["seed"] is None else state_dict["seed"]
+        if "target" not in state_dict:  # formats 1 to 3
+            self.resumed_target = "unknown"
+        else:
+            self.resumed_target = "same" if state_dict["target"] == self.target_fingerprint else "changed"
 
     def _loader(self, dataset: Dataset, batch_size: int, **options: Any) -> DataLoader:
         return DataLoader(
@@ -152,6 +248,8 @@ class PairedDataModule(L.LightningDataModule):
             batch_size=batch_size,
             collate_fn=collate,
             num_workers=self.num_workers,
+            # A worker that is not forked takes seconds to start.
+            persistent_workers=self.num_workers > 0 and not forks_loader_workers(),
             pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
             generator=torch.Generator(),  # or iterating would advance the global one
             **options,
@@ -159,16 +257,14 @@ class PairedDataModule(L.LightningDataModule):
 
     def train_dataloader(self) -> DataLoader:
         trainer = self.trainer
-        if self.seed is None:
-            self.seed = torch.initial_seed() if trainer is None else trainer.strategy.broadcast(torch.initial_seed())
+        seed = self._draw_seed() if self.run_seed is None else self.run_seed
         rank, world_size = (0, 1) if trainer is None else (trainer.global_rank, trainer.world_size)
         source, target = self.splits(Domain.SOURCE).train, self.splits(Domain.TARGET).train
         sizes = size_of(source), size_of(target)
         samples = {"source": sizes[0], "shorter": min(sizes), "longer": max(sizes)}[self.epoch_ends_with]
         steps = self.steps_per_epoch or max(1, samples // (self.batch_size * world_size))
-        sampler = PairSampler(sizes, steps * self.batch_size, self.seed, self._epoch, rank, world_size)
-        extra_views = 0 if trainer is None else getattr(trainer.lightning_module, "extra_views", 0)
-        return self._loader(PairedSamples(source, target, extra_views), self.batch_size, sampler=sampler)
+        sampler = PairSampler(sizes, steps * self.batch_size, seed, self._epoch, rank, world_size)
+        return self._loader(PairedSamples(source, target, self.needs.extra_views), self.batch_size, sampler=sampler)
 
     def _epoch(self) -> int:
         # Unlike `current_epoch`, this is already right when a resumed run makes its first iterator.
@@ -179,10 +275,14 @@ class PairedDataModule(L.LightningDataModule):
         samples = DomainSamples(self.splits(domain).unaugmented, domain)
         rank, world_size = (0, 1) if self.trainer is None else (self.trainer.global_rank, self.trainer.world_size)
         order = range(len(samples)) if indices is None else indices
-        return self._loader(samples, self.eval_batch_size, sampler=order[rank::world_size])
+        key = domain, tuple(order[rank::world_size])
+        if key not in self._pool_loaders:  # kept for their workers' sake
+            self._pool_loaders[key] = self._loader(samples, self.eval_batch_size, sampler=key[1])
+        return self._pool_loaders[key]
 
     def evaluation_sets(self, stage: Literal["val", "test"]) -> dict[Domain, Dataset]:
-        source, target = self.splits(Domain.SOURCE), self.splits(Domain.TARGET)
+        target = self.splits(Domain.TARGET)
+        source = self.splits(Domain.SOURCE) if self.has_source else Splits(target.train)  # which has nothing to score
         whole_target = target.unaugmented if target.test is None else target.test
         if stage == "test":
             sets = source.val if source.test is None else source.test, whole_target

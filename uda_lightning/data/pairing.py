@@ -4,7 +4,8 @@ That is what makes a resumed run, or one with any number of loader workers, equa
 """
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from torch import Tensor
 from torch.utils.data import Dataset, DistributedSampler, default_collate
 
 from uda_lightning.data.batches import Domain, PairedBatch, ScoredTargetBatch, SourceBatch, TargetBatch
-from uda_lightning.errors import DataError
+from uda_lightning.errors import DataError, some_of
 
 Draw = tuple[int, int, int]  # source index, target index, seed
 
@@ -29,11 +30,40 @@ def _seed_generators(seed: int) -> None:
     random.seed(seed)
 
 
+@contextmanager
+def _keeping_generators() -> Iterator[None]:
+    """Left seeded by us, the generators would make whatever follows, even the next run, the same every time."""
+    states = torch.get_rng_state(), np.random.get_state(), random.getstate()  # noqa: NPY002
+    try:
+        yield
+    finally:
+        torch.set_rng_state(states[0])
+        np.random.set_state(states[1])  # noqa: NPY002
+        random.setstate(states[2])
+
+
 def _as_input(value: Any) -> Tensor:
+    if isinstance(value, Mapping):
+        raise DataError(
+            f"A data set must give (input, label) pairs, not a dict of {some_of(value)}. Wrap it in a Dataset whose "
+            "__getitem__ returns those two values."
+        )
     if not isinstance(value, Tensor | np.ndarray):
-        raise DataError(f"A data set must give tensors or arrays as inputs, not {type(value).__name__}.")
+        raise DataError(
+            f"A data set must give tensors or arrays as inputs, not {type(value).__name__}. "
+            "Give it a transform that converts them."
+        )
     tensor = torch.as_tensor(value)
     return tensor.to(torch.get_default_dtype()) if tensor.dtype == torch.float64 else tensor
+
+
+def _as_label(value: Any) -> Tensor:
+    if isinstance(value, str):
+        raise DataError(f"A label is the text {value!r}. Give the data class_names, which say what its number is.")
+    label = torch.as_tensor(value)
+    if label.is_floating_point() and not torch.equal(label, label.round()):
+        raise DataError("A label is not a whole number. For soft labels, give `label.argmax()`.")
+    return label.long().squeeze()
 
 
 def _unpack(item: Any) -> tuple[Tensor, Any]:
@@ -48,7 +78,7 @@ def _source_sample(dataset: Dataset, index: int, extra_views: int = 0) -> Source
     if label is None:
         raise DataError(f"Source item {index} has no label: the source must give (input, label) pairs.")
     views = tuple(_unpack(dataset[index])[0] for _ in range(extra_views))
-    return SourceBatch(inputs, torch.as_tensor(label).long().squeeze(), torch.tensor(index), views)
+    return SourceBatch(inputs, _as_label(label), torch.tensor(index), views)
 
 
 def _target_sample(dataset: Dataset, index: int, extra_views: int = 0) -> TargetBatch:
@@ -65,14 +95,30 @@ def collate(samples: Sequence[Any]) -> Any:
     shapes = {tuple(sample.inputs.shape) for sample in samples}
     if len(shapes) > 1:
         raise DataError(f"Inputs of one domain must have one shape, but a batch has {sorted(shapes)[:3]}.")
-    return default_collate(list(samples))
+    batch = default_collate(list(samples))
+    values = batch.inputs.as_subclass(Tensor)
+    if not values.sum().isfinite() and not values.isfinite().all():  # the sum is quick, but could overflow
+        domain = Domain.SOURCE if isinstance(batch, SourceBatch) else Domain.TARGET
+        spoilt = [int(sample.indices) for sample in samples if not sample.inputs.isfinite().all()]
+        raise DataError(
+            f"The {domain}'s item {some_of(spoilt)} holds NaN or infinity, which would spoil the weights. "
+            "Leave it out, or fill the gaps, for instance with torch.nan_to_num."
+        )
+    return batch
 
 
 class PairedSamples(Dataset):
     def __init__(self, source: Dataset, target: Dataset, extra_views: int = 0) -> None:
         self.source, self.target, self.extra_views = source, target, extra_views
 
+    def __getitems__(self, draws: list[Draw]) -> list[PairedBatch]:
+        with _keeping_generators():
+            return [self._pair(draw) for draw in draws]
+
     def __getitem__(self, draw: Draw) -> PairedBatch:
+        return self.__getitems__([draw])[0]
+
+    def _pair(self, draw: Draw) -> PairedBatch:
         source_index, target_index, seed = draw
         _seed_generators(seed)
         source = _source_sample(self.source, source_index, self.extra_views)
@@ -88,23 +134,27 @@ class DomainSamples(Dataset):
     def __len__(self) -> int:
         return size_of(self.dataset)
 
+    def __getitems__(self, indices: list[int]) -> list[SourceBatch | TargetBatch | ScoredTargetBatch]:
+        with _keeping_generators():
+            return [self._sample(index) for index in indices]
+
     def __getitem__(self, index: int) -> SourceBatch | TargetBatch | ScoredTargetBatch:
-        # Left seeded by an index, the generators would make whatever follows, even the next run, the same every time.
-        states = torch.get_rng_state(), np.random.get_state(), random.getstate()  # noqa: NPY002
-        _seed_generators(index)
-        sample = self._sample(index)
-        torch.set_rng_state(states[0])
-        np.random.set_state(states[1])  # noqa: NPY002
-        random.setstate(states[2])
-        return sample
+        return self.__getitems__([index])[0]
 
     def _sample(self, index: int) -> SourceBatch | TargetBatch | ScoredTargetBatch:
+        _seed_generators(index)
         if self.domain is Domain.SOURCE:
             return _source_sample(self.dataset, index)
         inputs, label = _unpack(self.dataset[index])
         if self.scored and label is not None:
-            return ScoredTargetBatch(inputs, torch.as_tensor(label).long().squeeze(), torch.tensor(index))
+            return ScoredTargetBatch(inputs, _as_label(label), torch.tensor(index))
         return TargetBatch(inputs, torch.tensor(index))
+
+
+def spread_samples(dataset: Dataset, domain: Domain, count: int) -> list[Any]:
+    """A few samples from all over a data set, with any labels, for a look at it."""
+    places = np.unique(np.linspace(0, size_of(dataset) - 1, count).astype(int)).tolist() if size_of(dataset) else []
+    return DomainSamples(dataset, domain, scored=True).__getitems__(places)
 
 
 class PairSampler(DistributedSampler):

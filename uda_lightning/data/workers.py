@@ -18,6 +18,11 @@ _SAMPLES_PER_WORKER = 64
 Result = TypeVar("Result")
 
 
+def forks_loader_workers() -> bool:
+    """Whether a DataLoader that is left to itself forks."""
+    return (multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]) == "fork"
+
+
 def _can_fork() -> bool:
     """A worker that is started any other way runs the user's script again, and waits for the locks that we hold."""
     return sys.platform == "linux" and multiprocessing.get_start_method(allow_none=True) in (None, "fork")

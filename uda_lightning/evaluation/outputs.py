@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import TypeVar
 
 import torch
 import torch.distributed
 from torch import Tensor
+
+Value = TypeVar("Value")
 
 
 @dataclass
@@ -43,12 +46,18 @@ class Outputs:
         return self.features.flatten(0, -2), (self.predictions if self.labels is None else self.labels).flatten()
 
 
+def from_every_process(value: Value) -> list[Value]:
+    """One collective, whatever each process has to give."""
+    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+        return [value]
+    values = [value] * torch.distributed.get_world_size()
+    torch.distributed.all_gather_object(values, value)
+    return values
+
+
 def gather_outputs(batches: list[Outputs]) -> Outputs | None:
     """Join every process's batches in index order. A sample that a sampler repeated to even things out counts once."""
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        shares: list[list[Outputs]] = [[] for _ in range(torch.distributed.get_world_size())]
-        torch.distributed.all_gather_object(shares, batches)
-        batches = [batch for share in shares for batch in share]
+    batches = [batch for share in from_every_process(batches) for batch in share]
     if not batches:
         return None
     indices, places = torch.cat([batch.indices for batch in batches]).unique(return_inverse=True)

@@ -1,5 +1,6 @@
 """A benchmark's table, as Markdown, CSV and LaTeX."""
 
+import hashlib
 import html
 import re
 import statistics
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from uda_lightning.writing import write_csv, write_text
 
 MEAN = "mean"
+_TABLES, _CHECKSUMS = ("table.md", "table.csv", "table.tex"), ".table_checksums"
 Figures = Mapping[str, Mapping[str, float]]  # percentages by method, then by scenario or MEAN
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -72,6 +74,17 @@ def _rows(results: Sequence[Result], scenarios: list[str], methods: list[str], p
 
 def _number(value: float | None) -> str:
     return "" if value is None else f"{value:.1f}"
+
+
+def _checksums(folder: Path) -> dict[Path, str]:
+    paths = [folder / name for name in _TABLES]
+    return {path: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths if path.is_file()}
+
+
+def edited_tables(folder: Path) -> list[Path]:
+    """The files that `write_tables` would replace, and that are not as it left them."""
+    written = (folder / _CHECKSUMS).read_text(encoding="utf-8").split() if (folder / _CHECKSUMS).exists() else []
+    return [path for path, checksum in _checksums(folder).items() if checksum not in written]
 
 
 def write_tables(
@@ -148,4 +161,5 @@ def write_tables(
         r"\end{tabular}",
     ]
     write_text(folder / "table.tex", "\n".join(tabular) + "\n")
+    write_text(folder / _CHECKSUMS, "\n".join(_checksums(folder).values()))
     return markdown

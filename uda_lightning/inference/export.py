@@ -28,7 +28,10 @@ class _Exported(nn.Module):
 
 
 def export_onnx(
-    model: AdaptationModule | str | PathLike[str], path: str | PathLike[str], example: Tensor | None = None
+    model: AdaptationModule | str | PathLike[str],
+    path: str | PathLike[str],
+    example: Tensor | None = None,
+    overwrite: bool = True,
 ) -> None:
     """Write the target's network as one file that maps `inputs` to `logits` and `probabilities`, at any batch size.
 
@@ -38,6 +41,7 @@ def export_onnx(
         model: A checkpoint's path, or a loaded model.
         path: The file to write.
         example: A batch, needed only for a model that was trained on your own Datasets.
+        overwrite: Replace a file that exists, as `torch.save` does.
     """
     require(find_spec("onnxscript"), "Export needs more packages: pip install 'uda-lightning[onnx]'.")
     model = model if isinstance(model, AdaptationModule) else load(model)
@@ -64,5 +68,5 @@ def export_onnx(
     program.model.metadata_props.update(
         class_names=json.dumps(model.class_names), preprocessing=json.dumps(model.preprocessing)
     )
-    with replacing(Path(path)) as partial:
+    with replacing(Path(path), overwrite) as partial:
         partial.write_bytes(program.model_proto.SerializeToString())

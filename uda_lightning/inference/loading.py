@@ -10,8 +10,8 @@ import torch
 
 from uda_lightning.errors import CheckpointError
 from uda_lightning.methods import METHODS, AdaptationModule
-from uda_lightning.methods.checkpoint_format import KEY, header_of, method_name, require_objects
 from uda_lightning.networks.image_backbones import without_pretrained_weights
+from uda_lightning.training.checkpoint_format import KEY, header_of, method_name, require_objects
 
 
 def read_checkpoint(path: str | PathLike[str]) -> dict[str, Any]:
@@ -85,4 +85,5 @@ def start_from(model: AdaptationModule, checkpoint: dict[str, Any], name: object
         model.load_state_dict(state)
     except RuntimeError as error:
         raise CheckpointError(f"The network in {name} is not this model's: {str(error)[:500]}") from error
+    model.is_trained, model.class_names = True, checkpoint[KEY]["class_names"]
     model.is_oracle = bool(checkpoint[KEY].get("oracle"))

@@ -16,7 +16,15 @@ _PALETTE = np.array(
 )  # fmt: skip
 
 
-def write_labelled_cloud(path: Path, prediction: Prediction, class_names: list[str]) -> None:
+def features_beside(table: Path) -> Path:
+    return table.with_suffix(".features.npy")
+
+
+def clouds_beside(table: Path) -> Path:
+    return table.with_suffix("")
+
+
+def write_labelled_cloud(path: Path, prediction: Prediction, class_names: list[str], overwrite: bool = False) -> None:
     """Binary PLY, coloured by label. CloudCompare loads properties called `scalar_*` as scalar fields."""
     assert prediction.points is not None and prediction.point_labels is not None
     types = {"double": "<f8", "uchar": "u1", "int": "<i4", "float": "<f4"}
@@ -30,7 +38,7 @@ def write_labelled_cloud(path: Path, prediction: Prediction, class_names: list[s
         rows[name] = column
     header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(rows)}"]
     header += [f"property {kind} {name}" for kind, name in fields]
-    with replacing(path) as partial, partial.open("wb") as file:
+    with replacing(path, overwrite) as partial, partial.open("wb") as file:
         file.write("\n".join([*header, "end_header", ""]).encode())
         rows.tofile(file)
 
@@ -42,6 +50,7 @@ def write_predictions(
     probabilities: bool = False,
     features: bool = False,
     input_paths: Iterable[Path] = (),
+    overwrite: bool = False,
 ) -> int:
     """Write `table`, and beside it `<name>.features.npy` and the folder `<name>/` of labelled clouds, as needed.
 
@@ -60,15 +69,17 @@ def write_predictions(
             if prediction.points is not None:
                 # The old extension stays in the name, so that a.npy and a.pcd do not meet.
                 name = prediction.path.name + ("" if prediction.index is None else f".{prediction.index}") + ".ply"
-                folder = table.with_suffix("") / prediction.path.parent.resolve().relative_to(common)
-                write_labelled_cloud(folder / name, prediction, class_names)
+                folder = clouds_beside(table) / prediction.path.parent.resolve().relative_to(common)
+                write_labelled_cloud(folder / name, prediction, class_names, overwrite)
             if features:
                 feature_rows.append(prediction.features)
             yield row + ([round(value, 6) for value in prediction.probabilities.tolist()] if probabilities else [])
 
     extra = [f"probability_{name}" for name in class_names] if probabilities else []
-    write_csv(table, ["path", "index", "class", "confidence", *extra], rows())
+    write_csv(table, ["path", "index", "class", "confidence", *extra], rows(), overwrite)
     if features:
-        with replacing(table.with_suffix(".features.npy")) as partial, partial.open("wb") as file:
+        with replacing(features_beside(table), overwrite) as partial, partial.open("wb") as file:
             np.save(file, np.array(feature_rows, np.float32))
+    elif overwrite:  # an earlier table's features would pass for this one's
+        features_beside(table).unlink(missing_ok=True)
     return count

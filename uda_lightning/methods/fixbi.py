@@ -78,7 +78,7 @@ class FixBi(DANN):
         first = super().encode(inputs, domain)
         if self.training and self.schedule.phase is Phase.WARM_UP:
             return first
-        second = self.twin(inputs, domain, self.is_cached(inputs))
+        second = self.twin(inputs, domain)
         both = torch.stack([first.logits, second.logits]).float().log_softmax(-1)
         return Encoding(first.features, both.logsumexp(0) - math.log(2))
 
@@ -88,7 +88,7 @@ class FixBi(DANN):
         source, target, networks = batch.source.inputs, batch.target.inputs, (self.network, self.twin)
 
         def logits_of(network: Network, inputs: Tensor, domain: str = DEFORMED) -> Tensor:
-            return network(inputs, domain, self.is_cached(inputs)).logits.float()
+            return network(inputs, domain).logits.float()
 
         if self.network.per_domain:
             with torch.no_grad():  # nothing else would keep the source's running statistics up to date

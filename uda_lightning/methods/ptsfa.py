@@ -70,7 +70,8 @@ class PTSFA(AdaptationModule):
 
     def use_pools(self, trainer: L.Trainer, pools: Pools) -> None:
         stages = find_callback(trainer, IntermediateDomains)
-        if self.pool_labels is not None and stages is not None and stages.starts_stage(schedule_of(trainer)):
+        starts_stage = stages is not None and stages.starts_stage(schedule_of(trainer))
+        if self.pool_labels is not None and (starts_stage or pools.target_changed):
             self.pool_labels.update(pools.target.predictions)
 
     def losses(self, batch: PairedBatch) -> Terms:

@@ -8,7 +8,8 @@ from uda_lightning.callbacks import TargetStatistics
 from uda_lightning.data import Domain, PairedBatch
 from uda_lightning.errors import require
 from uda_lightning.losses import cross_entropy
-from uda_lightning.methods.base import AdaptationModule, Normalization, Terms
+from uda_lightning.methods.base import AdaptationModule, Terms
+from uda_lightning.training.model import NormalizationMode
 
 
 class _Supervised(AdaptationModule):
@@ -21,7 +22,7 @@ class _Supervised(AdaptationModule):
 class SourceOnly(_Supervised):
     """Trains on the source and never sees the target, so it has one set of statistics whatever `normalization` says."""
 
-    def __init__(self, normalization: Normalization = "shared", **kwargs: Any) -> None:
+    def __init__(self, normalization: NormalizationMode = "shared", **kwargs: Any) -> None:
         super().__init__(normalization="shared", **kwargs)
 
 

@@ -3,7 +3,7 @@
 from uda_lightning.networks.discriminators import ConditionalDiscriminator, DomainDiscriminator
 from uda_lightning.networks.heads import PointFeatures, PointHead, mlp
 from uda_lightning.networks.image_backbones import FeaturePyramid, TimmBackbone
-from uda_lightning.networks.network import DEFORMED, AveragedNetwork, Encoding, Network
+from uda_lightning.networks.network import DEFORMED, AveragedNetwork, BackboneOutput, Encoding, Network
 from uda_lightning.networks.point_backbones import DGCNN, PointBackbone, PointNet
 from uda_lightning.networks.state import ClassStatistics, SampleValues
 
@@ -11,6 +11,7 @@ __all__ = [
     "DEFORMED",
     "DGCNN",
     "AveragedNetwork",
+    "BackboneOutput",
     "ClassStatistics",
     "ConditionalDiscriminator",
     "DomainDiscriminator",

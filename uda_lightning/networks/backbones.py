@@ -11,6 +11,7 @@ from uda_lightning.errors import SettingError, require, some_of
 from uda_lightning.networks.image_backbones import TimmBackbone
 from uda_lightning.networks.point_backbones import DGCNN, PointNet
 
+BackboneOptions = dict[str, bool | int | float | str | list[int] | None]
 POINT_BACKBONES = {"dgcnn": DGCNN, "pointnet": PointNet}
 
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -11,10 +11,15 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from uda_lightning.errors import SettingError
 from uda_lightning.networks.heads import Linear, PointFeatures, bottleneck
+from uda_lightning.networks.image_backbones import FeaturePyramid
 from uda_lightning.networks.point_backbones import PointBackbone
 
 _RUNNING = ("running_mean", "running_var", "num_batches_tracked")
 DEFORMED = "deformed"  # inputs of neither domain, which must leave no trace in the running statistics
+
+
+class BackboneOutput(Tensor):
+    """Inputs that have already passed through the frozen backbone. Stacked, mixed or moved, they keep this type."""
 
 
 class Encoding(NamedTuple):
@@ -62,8 +67,13 @@ class Network(nn.Module):
             self.backbone.eval()
         return self
 
-    def norms(self) -> list[nn.Module]:
-        return [self.get_submodule(path) for path in self.norm_paths]
+    @property
+    def pretrained(self) -> nn.Module:
+        """The backbone without any pyramid on it."""
+        return self.backbone.pretrained if isinstance(self.backbone, FeaturePyramid) else self.backbone
+
+    def norms(self) -> list[_BatchNorm]:
+        return [cast(_BatchNorm, self.get_submodule(path)) for path in self.norm_paths]
 
     @contextmanager
     def statistics_of(self, domain: str) -> Iterator[None]:
@@ -96,9 +106,16 @@ class Network(nn.Module):
         features = self.neck(backbone_output)
         return Encoding(features, self.classifier(features))
 
-    def forward(self, inputs: Tensor, domain: str = "target", skip_backbone: bool = False) -> Encoding:
+    def backbone_output(self, inputs: Tensor) -> Tensor:
+        return inputs.as_subclass(Tensor) if isinstance(inputs, BackboneOutput) else self.backbone(inputs)
+
+    def pretrained_output(self, inputs: Tensor) -> Tensor:
+        """Features that owe nothing to a layer that we added."""
+        return self.backbone_output(inputs) if self.pretrained is self.backbone else self.pretrained(inputs)
+
+    def forward(self, inputs: Tensor, domain: str = "target") -> Encoding:
         with self.statistics_of(domain):
-            return self.classify(inputs if skip_backbone else self.backbone(inputs))
+            return self.classify(self.backbone_output(inputs))
 
     def trunk(self, points: Tensor, domain: str) -> PointFeatures:
         """Pooled and per-point features from one pass of a point backbone."""
@@ -137,5 +154,5 @@ class AveragedNetwork(nn.Module):
         torch._foreach_lerp_(averages, values, max(1 / step, 1 - self.decay))
 
     @torch.no_grad()
-    def forward(self, inputs: Tensor, domain: str, skip_backbone: bool = False) -> Encoding:
-        return self.network(inputs, domain, skip_backbone)
+    def forward(self, inputs: Tensor, domain: str) -> Encoding:
+        return self.network(inputs, domain)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from uda_lightning.errors import require
 from uda_lightning.losses import augmentation_offsets
 from uda_lightning.ops import full_precision
 
@@ -33,7 +34,14 @@ class SampleValues(_Resizable):
     def update(self, values: Tensor) -> None:
         self._assign(values=values)
 
+    def clear(self) -> None:
+        self.update(self.values[:0])
+
     def forward(self, indices: Tensor) -> Tensor:
+        require(
+            len(self.values),
+            "A SampleValues is empty. Fill it in use_pools before it is first read, and whenever pools.target_changed.",
+        )
         return self.values[indices]
 
 

@@ -12,10 +12,6 @@ _SOFTEST_EDGE = 1.0  # in deviations of the cloud along the direction of the cut
 _MOST_NOISE = 0.02  # of a cloud's radius
 
 
-def is_cloud(inputs: Tensor) -> bool:
-    return inputs.ndim == 3 and inputs.shape[-1] == 3
-
-
 def _centre_and_radius(points: Tensor) -> tuple[Tensor, Tensor]:
     centre = points.mean(1, keepdim=True)
     return centre, (points - centre).norm(dim=-1, keepdim=True).amax(1, keepdim=True).clamp_min(1e-12)
@@ -54,9 +50,3 @@ def scan_like(points: Tensor, probability: float = 1.0) -> tuple[Tensor, Tensor]
 
     chosen = uniform() < probability
     return torch.where(chosen[..., None], degraded, points), torch.where(chosen, origins, places)
-
-
-def scan_like_with_labels(points: Tensor, labels: Tensor, probability: float) -> tuple[Tensor, Tensor]:
-    """Per-point labels `(B, N)` follow their points. A cloud's own `(B,)` stay."""
-    degraded, origins = scan_like(points, probability)
-    return degraded, labels.gather(1, origins) if labels.ndim == 2 else labels

@@ -1,4 +1,5 @@
 # Plain CDAN on a recipe's data, backbone, optimiser and epochs, without whatever else the recipe adds.
+recipe_extras: false
 model:
   class_path: uda_lightning.CDAN
   init_args:
@@ -6,8 +7,3 @@ model:
     entropy_conditioning: true
     discriminator_width: 1024
     largest_exact_map: 20000
-    scan_like: 0.0
-    rotation_votes: 1
-    balance_target: false
-self_training:
-  rounds: 0

@@ -1,4 +1,5 @@
 # Plain FD on a recipe's data, backbone, optimiser and epochs, without whatever else the recipe adds.
+recipe_extras: false
 model:
   class_path: uda_lightning.FD
   init_args:
@@ -6,8 +7,3 @@ model:
     teacher_decay: 0.999
     teacher_temperature: 0.1
     student_temperature: 0.5
-    scan_like: 0.0
-    rotation_votes: 1
-    balance_target: false
-self_training:
-  rounds: 0

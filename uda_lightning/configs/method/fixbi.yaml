@@ -1,4 +1,5 @@
 # Plain FixBi on a recipe's data, backbone, optimiser and epochs, without whatever else the recipe adds.
+recipe_extras: false
 model:
   class_path: uda_lightning.FixBi
   init_args:
@@ -10,8 +11,3 @@ model:
     unsure_deviations: 2.0
     domain_weight: 1.0
     discriminator_width: 1024
-    scan_like: 0.0
-    rotation_votes: 1
-    balance_target: false
-self_training:
-  rounds: 0

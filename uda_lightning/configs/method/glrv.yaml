@@ -1,4 +1,5 @@
 # Plain GLRV on a recipe's data, backbone, optimiser and epochs, without whatever else the recipe adds.
+recipe_extras: false
 model:
   class_path: uda_lightning.GLRV
   init_args:
@@ -8,8 +9,3 @@ model:
     pseudo_label_weight: 1.0
     voters: 10
     agreement: 1.0
-    scan_like: 0.0
-    rotation_votes: 1
-    balance_target: false
-self_training:
-  rounds: 0

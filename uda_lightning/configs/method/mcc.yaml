@@ -1,11 +1,7 @@
 # Plain MCC on a recipe's data, backbone, optimiser and epochs, without whatever else the recipe adds.
+recipe_extras: false
 model:
   class_path: uda_lightning.MCC
   init_args:
     confusion_weight: 1.0
     temperature: 2.5
-    scan_like: 0.0
-    rotation_votes: 1
-    balance_target: false
-self_training:
-  rounds: 0

@@ -1,4 +1,5 @@
 # Plain MLSP on a recipe's data, backbone, optimiser and epochs, without whatever else the recipe adds.
+recipe_extras: false
 model:
   class_path: uda_lightning.MLSP
   init_args:
@@ -8,8 +9,3 @@ model:
     radius: null
     mixup: null
     region: cell
-    scan_like: 0.0
-    rotation_votes: 1
-    balance_target: false
-self_training:
-  rounds: 0

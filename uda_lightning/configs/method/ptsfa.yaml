@@ -1,4 +1,5 @@
 # Plain PTSFA on a recipe's data, backbone, optimiser and epochs, without whatever else the recipe adds.
+recipe_extras: false
 model:
   class_path: uda_lightning.PTSFA
   init_args:
@@ -15,8 +16,3 @@ model:
     decrease_source: true
     increase_target: true
     pseudo_labels: pool
-    scan_like: 0.0
-    rotation_votes: 1
-    balance_target: false
-self_training:
-  rounds: 0

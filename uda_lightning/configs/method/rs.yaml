@@ -1,10 +1,6 @@
 # Plain RS on a recipe's data, backbone, optimiser and epochs, without whatever else the recipe adds.
+recipe_extras: false
 model:
   class_path: uda_lightning.RS
   init_args:
     shuffle_weight: null
-    scan_like: 0.0
-    rotation_votes: 1
-    balance_target: false
-self_training:
-  rounds: 0

@@ -1,22 +1,31 @@
 """The LightningCLI: from arguments to a model, data and trainer settings."""
 
+import inspect
+import pkgutil
 import re
 from argparse import ArgumentError, ArgumentParser
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Literal
 
+import lightning as L
 import yaml
+from jsonargparse import Namespace
+from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
-from uda_lightning.callbacks import SelfTraining
-from uda_lightning.cli.configs import resolve_configs
-from uda_lightning.cli.tracking import WandbOptions
+from uda_lightning.callbacks import RunProgress, SelfTraining
 from uda_lightning.data import PairedDataModule
-from uda_lightning.errors import SettingError, require
+from uda_lightning.data.in_memory import for_datasets
+from uda_lightning.errors import SettingError, require, some_of
 from uda_lightning.methods import AdaptationModule
-from uda_lightning.methods.checkpoint_format import KEY
 from uda_lightning.networks.image_backbones import without_pretrained_weights
+from uda_lightning.runs.configs import resolve_configs
+from uda_lightning.runs.tracking import WandbOptions
+from uda_lightning.terminal import quietly
+from uda_lightning.training.checkpoint_format import KEY
 
 SelectBy = Literal[
     "last",
@@ -31,6 +40,7 @@ SelectBy = Literal[
 _PARSER_NOISE = re.compile(
     r"[\s-]*($|Does not validate|Subtypes:|Errors:|Expected a <class 'NoneType'>|Given value|Problem with given)"
 )
+_DOMAIN_KEYS = ("data.init_args.source", "data.init_args.target")
 
 
 @dataclass
@@ -57,10 +67,19 @@ def flag_value(arguments: list[str], name: str) -> str | None:
     return vars(finder.parse_known_args(arguments)[0])[name]
 
 
-class AdaptationCLI(LightningCLI):
-    """Parses only. `build` makes the objects, so that a command can first look at, or refuse, the settings."""
+def _long_name(flag: str) -> str:
+    return re.sub(r"^(model|data)\.", r"\1.init_args.", flag)
 
-    def __init__(self, command: str, arguments: list[str]) -> None:
+
+class RunConfig(LightningCLI):
+    """Parses only. `build` makes the objects, so that a command can first look at, or refuse, the settings.
+
+    `objects` are values from Python that take the place of flags, by those flags' names.
+    """
+
+    def __init__(self, command: str, arguments: list[str], objects: Mapping[str, Any] | None = None) -> None:
+        self.objects = {_long_name(name): value for name, value in (objects or {}).items()}
+        self.datasets = [self.objects.pop(key) for key in _DOMAIN_KEYS if key in self.objects]
         arguments = resolve_configs(arguments)
         require(
             any(argument.startswith(("--config=", "--model", "-h", "--help", "--data.help")) for argument in arguments),
@@ -96,23 +115,66 @@ class AdaptationCLI(LightningCLI):
             if re.search(r"required: .*(source|target)|data\.init_args\.(source|target)\b", message):
                 message += "\nGive both folders: --data.source A --data.target B"
             raise SettingError(message) from None
+        unknown = [name for name in self.objects if name not in self.config]
+        require(not unknown, f"There is no setting called {some_of(unknown).replace('init_args.', '')}.")
 
     def instantiate_classes(self) -> None:
         pass
 
+    @property
+    def is_quiet(self) -> bool:
+        return self.config.trainer.enable_progress_bar is False
+
     def settings(self) -> dict[str, Any]:
-        """The resolved config as plain values."""
+        """The resolved config as plain values. An object is named in words that no later `fit` could take for it."""
         settings = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
+        for name, value in self.objects.items():
+            *path, last = name.split(".")
+            reduce(dict.__getitem__, path, settings)[last] = f"(a {type(value).__name__} from Python)"
+        if self.datasets:
+            kind, arguments = self._for_datasets()
+            settings["data"] = {"class_path": f"uda_lightning.data.{kind.__name__}", "init_args": arguments}
         return {name: value for name, value in settings.items() if name not in ("ckpt_path", "config")}
+
+    def _for_datasets(self) -> tuple[type[PairedDataModule], dict[str, Any]]:
+        data = self.config.data
+        return for_datasets(pkgutil.resolve_name(data.class_path), data.init_args.as_dict())
+
+    def build_data(self) -> PairedDataModule:
+        if self.datasets:
+            kind, arguments = self._for_datasets()
+            return kind(*self.datasets, **arguments)
+        parser = LightningArgumentParser()
+        parser.add_subclass_arguments(PairedDataModule, "data")
+        return parser.instantiate_classes(Namespace(data=self.config.data)).data
 
     def build(self, checkpoint: dict[str, Any] | None = None) -> None:
         """With a checkpoint, no pretrained weights are fetched, and the data must have its classes."""
-        with nullcontext() if checkpoint is None else without_pretrained_weights():
-            self.config_init = self.parser.instantiate_classes(self.config)
-        self.datamodule, self.model = self.config_init["data"], self.config_init["model"]
+        config, self.datamodule = self.config.clone(), self.build_data()
         if checkpoint is not None:
-            trained, found = checkpoint[KEY]["class_names"], self.datamodule.class_names
+            self.datamodule.stand_in_for_source(checkpoint[KEY]["class_names"], checkpoint[KEY]["source"])
+        for name, value in {**self.objects, "data": self.datamodule}.items():
+            config[name] = value
+        with nullcontext() if checkpoint is None else without_pretrained_weights(), quietly(self.is_quiet):
+            self.config_init = self.parser.instantiate_classes(config)
+        self.model = self.config_init["model"]
+        if checkpoint is not None:
+            trained, found = checkpoint[KEY]["class_names"], self.datamodule.class_names or self.model.class_names
             require(found == trained, f"The checkpoint has the classes {trained}, but the data have {found}.")
+
+    def progress_bars(self) -> list[L.Callback]:
+        """Ours, unless the user has one or wants none."""
+        has_own = any(isinstance(callback, ProgressBar) for callback in self.trainer_objects("callbacks"))
+        return [] if has_own or self.is_quiet else [RunProgress()]
+
+    def training_callbacks(self) -> list[L.Callback]:
+        rounds = [self.config_init.self_training] if self.config.self_training.rounds else []
+        return [*self.trainer_objects("callbacks"), *rounds, *self.progress_bars()]
+
+    def changed_trainer_options(self) -> dict[str, Any]:
+        defaults = inspect.signature(L.Trainer).parameters
+        options = {name: value for name, value in vars(self.config_init.trainer).items() if name != "callbacks"}
+        return {name: value for name, value in options.items() if value != defaults[name].default}
 
     def trainer_objects(self, name: str) -> list[Any]:
         """The user's own callbacks, loggers or plugins."""

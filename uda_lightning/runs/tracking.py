@@ -2,13 +2,14 @@
 
 import io
 import os
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.loggers import WandbLogger
 from PIL import Image
+
+from uda_lightning.terminal import say
 
 
 @dataclass
@@ -66,7 +67,5 @@ class Tracking:
         if wandb.run is not None:
             wandb.finish(exit_code=int(failed))
             if self.is_offline:
-                print(
-                    f"W&B ran offline. To upload: wandb login && wandb sync {self.folder}/wandb/offline-run-*",
-                    file=sys.stderr,
-                )
+                runs = f"{self.folder}/wandb/offline-run-*"
+                say(f"W&B ran offline. To upload: wandb login && wandb sync {runs}", to_errors=True)

@@ -12,10 +12,10 @@ from typing import Any
 
 import yaml
 
-from uda_lightning.cli.parsing import AdaptationCLI
-from uda_lightning.cli.stored_settings import with_absolute_paths
-from uda_lightning.errors import require, some_of
+from uda_lightning.errors import SettingError, require, some_of
 from uda_lightning.methods import METHODS
+from uda_lightning.runs.parsing import RunConfig
+from uda_lightning.runs.stored_settings import with_absolute_paths
 
 _SUITE_KEYS = ("arguments", "scenarios", "methods", "settings", "seeds", "score", "label_free_score", "published")
 _BASELINE = {"SourceOnly": "--config method/source_only.yaml"}
@@ -38,7 +38,7 @@ class Job:
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        return with_absolute_paths(AdaptationCLI("benchmark", self.arguments).settings())
+        return with_absolute_paths(RunConfig("benchmark", self.arguments).settings())
 
     def folder(self, output: Path) -> Path:
         """Named by the resolved config, so a run is reused exactly when nothing about it has changed."""
@@ -99,6 +99,16 @@ def narrowed(
     return suite
 
 
+def _words(line: str) -> list[str]:
+    """Split as a shell does, except that a backslash is an ordinary letter, as it is in a Windows path."""
+    words = shlex.shlex(line, posix=True)
+    words.whitespace_split, words.escape, words.commenters = True, "", ""
+    try:
+        return list(words)
+    except ValueError as error:
+        raise SettingError(f"A line of the suite has a quote that is never closed: {line.strip()}") from error
+
+
 def jobs_of(suite: dict[str, Any], extra: list[str]) -> list[Job]:
     unknown = [key for key in suite if key not in _SUITE_KEYS]
     require(not unknown, f"A suite has no key {some_of(unknown)}. It has {some_of(_SUITE_KEYS, 10)}.")
@@ -119,9 +129,7 @@ def jobs_of(suite: dict[str, Any], extra: list[str]) -> list[Job]:
             setting,
             seed,
             [
-                *shlex.split(
-                    f"{suite.get('arguments', '')} {scenarios[scenario]} {methods[method]} {settings[setting]}"
-                ),
+                *_words(f"{suite.get('arguments', '')} {scenarios[scenario]} {methods[method]} {settings[setting]}"),
                 *("--data.validate_on_test=true", f"--seed_everything={seed}", *extra),
             ],
         )

@@ -1,21 +1,20 @@
 """The part of a checkpoint that lets it stand alone, under one key beside Lightning's own."""
 
+import inspect
 import io
 import warnings
 from collections.abc import Collection
 from pathlib import PurePath
-from types import FrameType
 from typing import Any
 
 import numpy as np
 import torch
 from lightning.pytorch.core.saving import pl_load
-from lightning.pytorch.utilities.parsing import collect_init_args
 
 from uda_lightning.errors import CheckpointError, some_of
 
 KEY = "uda_lightning"
-FORMAT = 3
+FORMAT = 4
 
 
 class NotPlainError(TypeError):
@@ -41,13 +40,20 @@ def is_built_in(kind: type) -> bool:
     return kind.__module__.startswith("uda_lightning.")
 
 
-def constructor_arguments(kind: type, frame: FrameType | None) -> tuple[dict[str, Any], list[str]]:
-    """From the base constructor's frame: the arguments that can be saved, and the names of those that are objects."""
-    assert frame is not None
-    calls = collect_init_args(frame, [], classes=(kind,))
-    # The base's defaults are saved too, so that changing one cannot change an old checkpoint. A user's class may not
-    # accept them, so it gets back just what it was given.
-    arguments = {name: call[name] for call in (calls if is_built_in(kind) else calls[-1:]) for name in call}
+def _defaults(kind: type) -> dict[str, Any]:
+    parameters = inspect.signature(kind.__init__).parameters.values()  # type: ignore[misc]
+    return {given.name: given.default for given in parameters if given.default is not given.empty}
+
+
+def constructor_arguments(kind: type, args: tuple, kwargs: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The arguments of a call that can be saved, and the names of those that are objects."""
+    parameters = list(inspect.signature(kind.__init__).parameters.values())[1:]  # type: ignore[misc]
+    positional = [given.name for given in parameters if given.kind is given.POSITIONAL_OR_KEYWORD]
+    # The bases' defaults are saved too, so that changing one cannot change an old checkpoint. A user's class may not
+    # accept them, so it gets back just its own.
+    owners = [base for base in reversed(kind.__mro__) if is_built_in(base)] if is_built_in(kind) else [kind]
+    arguments = {name: value for owner in owners for name, value in _defaults(owner).items()}
+    arguments |= dict(zip(positional, args, strict=False)) | kwargs
     saved, objects = {}, []
     for name, value in arguments.items():
         try:
@@ -75,6 +81,12 @@ def header_of(checkpoint: Any, name: object = "The checkpoint") -> dict[str, Any
         raise CheckpointError(f"{name} is damaged: part of its description is missing.")
     if header["format"] < 3:
         _drop_class_balance(checkpoint, name)
+    if header["format"] < 4:
+        # A summary of the source, by name. An entry that is absent is unknown, so a new one needs no new format.
+        header["source"] = {}
+        _scale_rates(checkpoint)
+    if not isinstance(header.get("source"), dict):
+        raise CheckpointError(f"{name} is damaged: part of its description is missing.")
     header["format"] = FORMAT
     return header
 
@@ -89,6 +101,15 @@ def _drop_class_balance(checkpoint: dict[str, Any], name: object) -> None:
             "training goes on without it.",
             stacklevel=1,
         )
+
+
+def _scale_rates(checkpoint: dict[str, Any]) -> None:
+    """Formats 1 to 3 kept each parameter group's own peak rate. The last group's was the model's."""
+    for optimizer in checkpoint.get("optimizer_states", ()):
+        groups = [group for group in optimizer["param_groups"] if "peak_lr" in group]
+        peaks = [group.pop("peak_lr") for group in groups]
+        for group, peak in zip(groups, peaks, strict=True):
+            group["lr_scale"] = peak / peaks[-1]
 
 
 def in_current_format(file: Any, weights_only: bool | None) -> Any:

@@ -14,7 +14,7 @@ from uda_lightning.data import ImageDataModule, PointCloudDataModule
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.errors import CheckpointError, SettingError, some_of
 from uda_lightning.inference.loading import built_in_method
-from uda_lightning.methods.checkpoint_format import KEY
+from uda_lightning.training.checkpoint_format import KEY
 
 _DATA_CLASSES = {
     f"uda_lightning.data.{name}": kind
@@ -62,6 +62,14 @@ def with_absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
             paths = [str(Path(path).expanduser().absolute()) for path in ([given] if isinstance(given, str) else given)]
             arguments[name] = paths[0] if isinstance(given, str) else paths
     return settings
+
+
+def source_is_gone(settings: dict[str, Any]) -> bool:
+    """Whether the config names a folder of the user's as its source, and that folder is not here."""
+    source = settings["data"].get("init_args", {}).get("source")
+    paths = [source] if isinstance(source, str) else source
+    is_folder = _DATA_CLASSES.get(settings["data"]["class_path"]) in (PointCloudDataModule, ImageDataModule)
+    return is_folder and not all(Path(path).expanduser().exists() for path in paths)
 
 
 def data_places(settings: Any) -> list[Any]:

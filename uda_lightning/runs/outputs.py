@@ -1,4 +1,4 @@
-"""What a finished run leaves for people: the target's predictions, the report, and a few printed lines."""
+"""What a finished run leaves for people: the target's predictions and the report."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,9 +8,8 @@ from typing import Any
 import lightning as L
 import numpy as np
 
-from uda_lightning.callbacks import Evaluation, Schedule
+from uda_lightning.callbacks import Evaluation
 from uda_lightning.callbacks.feature_views import FeatureViews
-from uda_lightning.cli.metrics_file import Row
 from uda_lightning.data import Domain, PairedDataModule
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.files import FileDataModule
@@ -18,17 +17,16 @@ from uda_lightning.data.pairing import size_of
 from uda_lightning.errors import DataError
 from uda_lightning.evaluation import Outputs, confusion_matrix, figures, gather_outputs
 from uda_lightning.evaluation.report import Doubt, report_page
-from uda_lightning.inference.prediction import Prediction, predict_each
+from uda_lightning.inference.prediction import Prediction, Predictions, predict_each
 from uda_lightning.inference.saving import write_predictions
 from uda_lightning.methods import AdaptationModule
+from uda_lightning.runs.metrics_file import Row
 from uda_lightning.writing import write_text
 
 _DOUBTS_SHOWN = 12
 
 
-def predict_target(
-    trainer: L.Trainer, model: AdaptationModule, data: PairedDataModule, folder: Path
-) -> list[Prediction]:
+def predict_target(trainer: L.Trainer, model: AdaptationModule, data: PairedDataModule, folder: Path) -> Predictions:
     """Write predictions.csv for every target sample, and return its rows."""
     if isinstance(data, FileDataModule):
         samples, dataset = data.target_samples()
@@ -48,7 +46,7 @@ def predict_target(
         if trainer.is_global_zero:  # every original point needs a label, so the files are read again
             paths = [sample.path for sample in samples]
             write_predictions(folder / "predictions.csv", segmented(), model.class_names, input_paths=paths)
-        return rows
+        return Predictions(rows)
 
     batches: Any = trainer.predict(model, dataloaders=data.unlabelled_dataloader(dataset), return_predictions=True)
     outputs = gather_outputs([Outputs(batch["indices"], batch["logits"]) for batch in batches or []])
@@ -66,7 +64,7 @@ def predict_target(
             for index, row in zip(outputs.indices.tolist(), probabilities, strict=True)
         ]
         write_predictions(folder / "predictions.csv", rows, model.class_names)
-    return rows
+    return Predictions(rows)
 
 
 def write_report(
@@ -98,19 +96,3 @@ def write_report(
         report_page(folder.name, results, drawn, model.class_names, predicted, confusion, doubts),
     )
     return drawn
-
-
-def print_scores(results: dict[str, Any], history: list[dict[str, float]], schedule: Schedule) -> None:
-    """`history` is given only if it was scored on the same samples as the results."""
-    score, name = ("miou", "mIoU") if "source_miou" in results else ("accuracy", "accuracy")
-    mark = " (oracle: target labels were used)" if results["oracle"] else ""
-    if f"source_{score}" in results:
-        print(f"Source {name}: {results[f'source_{score}']:.1%}")
-    if f"target_{score}" not in results:
-        flag = "--data.target" if score == "miou" else "--labels"
-        print(f"The target has no labels to score. Label a few files, and give them to `uda-lightning test {flag}`.")
-        return
-    warmed_up = next((row for row in history if row["epoch"] == schedule.warmup_epochs - 1), None)
-    if warmed_up is not None:
-        print(f"Target {name} after warm-up: {warmed_up[f'target_{score}']:.1%}")
-    print(f"Target {name}{' after adaptation' if warmed_up else ''}: {results[f'target_{score}']:.1%}{mark}")

@@ -1,10 +1,13 @@
 """The folder that a run writes: its place, its config, and its results."""
 
+import hashlib
 import json
+import os
 import platform
 import secrets
 import time
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,30 +15,71 @@ import lightning as L
 import yaml
 
 from uda_lightning.callbacks import Evaluation, schedule_of
-from uda_lightning.callbacks.support import paired_data, uses_target_labels
-from uda_lightning.cli.stored_settings import with_absolute_paths
+from uda_lightning.callbacks.support import model_of, paired_data
+from uda_lightning.data import PairedDataModule
+from uda_lightning.data.files import FileDataModule
 from uda_lightning.evaluation import chosen_validation
-from uda_lightning.methods.checkpoint_format import KEY, method_name
+from uda_lightning.training.checkpoint_format import KEY, method_name
 from uda_lightning.writing import write_text
 
 DEFAULT_ROOT = "runs"
+_OUTPUTS = ("results.json", "predictions.csv", "predictions", "report.html")
 
 
-def choose_folder(root: str | None, resumed: Path | None) -> Path:
+def _slurm_tag(settings: dict[str, Any]) -> str | None:
+    """The same for each start of one command in one job."""
+    if "SLURM_JOB_ID" not in os.environ:
+        return None
+    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:6]
+    return f"job{os.environ['SLURM_JOB_ID']}-{digest}"
+
+
+def requeued_checkpoint(settings: dict[str, Any]) -> Path | None:
+    """Where this run had got to, if SLURM has started its job again."""
+    tag, root = _slurm_tag(settings), Path(settings["trainer"]["default_root_dir"] or DEFAULT_ROOT)
+    if tag is None or os.environ.get("SLURM_RESTART_COUNT", "0") == "0":
+        return None
+    return max(root.glob(f"*_{tag}/checkpoints/last.ckpt"), default=None)
+
+
+def choose_folder(settings: dict[str, Any], resumed: Path | None) -> Path:
     """A run goes on in its own folder only from its `last.ckpt`. Anything else gets a new one."""
+    root = settings["trainer"]["default_root_dir"]
     if resumed is not None and resumed.name == "last.ckpt":
         folder = resumed.absolute().parent.parent
         is_run = resumed.absolute().parent.name == "checkpoints" and (folder / "config.yaml").is_file()
         if is_run and (root is None or folder.resolve().is_relative_to(Path(root).resolve())):
             return folder
-    return Path(root or DEFAULT_ROOT) / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{secrets.token_hex(2)}"
+    name = (time.strftime("%Y-%m-%d_%H-%M-%S"), secrets.token_hex(2), _slurm_tag(settings))
+    return Path(root or DEFAULT_ROOT, "_".join(filter(None, name)))
+
+
+def _set_aside_outputs(folder: Path) -> None:
+    """They describe weights that are about to change, and someone may have corrected them by hand."""
+    outputs = [folder / name for name in _OUTPUTS if (folder / name).exists()]
+    if outputs:
+        aside = next(place for number in count(1) if not (place := folder / f"earlier_{number}").exists())
+        aside.mkdir()
+        for path in outputs:
+            path.rename(aside / path.name)
+
+
+def scores_of(evaluation: Evaluation, data: PairedDataModule, source_summary: dict[str, Any]) -> dict[str, Any]:
+    """A test's scores, with what a reader needs to judge them."""
+    scores: dict[str, Any] = dict(evaluation.scores)
+    for domain, outputs in evaluation.outputs.items():
+        if f"{domain}_accuracy" in scores and outputs.labels is not None:
+            scores[f"{domain}_samples_scored"] = int((outputs.labels.view(len(outputs.labels), -1) >= 0).any(1).sum())
+    if isinstance(data, FileDataModule):
+        scores["copies_of_source"] = data.count_copies(source_summary)
+    return scores
 
 
 class RunRecord(L.Callback):
     """Writes config.yaml once training really starts, and keeps in checkpoints what a resumed run must know."""
 
     def __init__(self, folder: Path, settings: dict[str, Any], run_id: str) -> None:
-        self.folder, self.settings, self.run_id = folder, with_absolute_paths(settings), run_id
+        self.folder, self.settings, self.run_id = folder, settings, run_id
         self._started, self._earlier_seconds, self._written = time.monotonic(), 0.0, False
 
     @property
@@ -51,7 +95,7 @@ class RunRecord(L.Callback):
     def write_config(self, trainer: L.Trainer) -> None:
         if trainer.is_global_zero and not self._written:
             self._written = True
-            (self.folder / "results.json").unlink(missing_ok=True)  # it describes weights that are about to change
+            _set_aside_outputs(self.folder)
             write_text(self.folder / "config.yaml", yaml.safe_dump(self.settings, sort_keys=False, allow_unicode=True))
             for logger in trainer.loggers:
                 logger.log_hyperparams(self.settings)
@@ -68,7 +112,7 @@ class RunRecord(L.Callback):
     def results(self, trainer: L.Trainer, evaluation: Evaluation, seconds: float) -> dict[str, Any]:
         """What results.json holds, given the evaluation of the chosen checkpoint."""
         data, select_by = paired_data(trainer), self.settings["select_by"]
-        model: Any = trainer.lightning_module
+        model = model_of(trainer)
         sizes = data.split_sizes()
         rule, epoch = "last epoch", trainer.current_epoch - 1
         if select_by != "last":
@@ -76,8 +120,8 @@ class RunRecord(L.Callback):
             epoch = int(evaluation.history[chosen_validation(evaluation.history, select_by)]["epoch"])
         return {
             "method": method_name(type(model)),
-            **evaluation.scores,
-            "oracle": model.is_oracle or uses_target_labels(trainer),
+            **scores_of(evaluation, data, model.source_summary),
+            "oracle": model.is_oracle,
             "checkpoint": f"checkpoints/{'last' if select_by == 'last' else 'best'}.ckpt",
             "checkpoint_rule": rule,
             "epoch": epoch,

@@ -1,0 +1,22 @@
+"""Augments the source on the device, for any method."""
+
+from collections.abc import Callable
+
+import lightning as L
+from torch import Tensor
+
+from uda_lightning.data import PairedBatch, SourceBatch
+
+
+class SourceAugmentation(L.Callback):
+    """Applies `augment(inputs, labels)` to the source in training, and in pool inference, which must see the same."""
+
+    def __init__(self, augment: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]) -> None:
+        self.augment = augment
+
+    def transform_source(self, batch: SourceBatch) -> SourceBatch:
+        inputs, labels = self.augment(batch.inputs, batch.labels)
+        return batch._replace(inputs=inputs, labels=labels)
+
+    def transform_batch(self, batch: PairedBatch) -> PairedBatch:
+        return batch._replace(source=self.transform_source(batch.source))

@@ -1,0 +1,47 @@
+"""The lines with which a run or a test ends."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+_SPLITS = {"train": "training", "val": "validation", "test": "test"}
+
+
+def copy_warnings(copies: Mapping[str, Mapping[str, int]] | None) -> Iterator[str]:
+    for domain, splits in (copies or {}).items():
+        for split, count in splits.items():
+            if count:
+                are = "is a copy of a sample" if count == 1 else "are copies of samples"
+                yield (
+                    f"Warning: {count:,} of the {domain}'s {_SPLITS[split]} samples {are} that the model was trained "
+                    "on with labels, so scores on that split are too high."
+                )
+
+
+def closing_lines(results: Mapping[str, Any], warmed_up: Mapping[str, float] | None, folder: Path) -> Iterator[str]:
+    is_per_point = "source_miou" in results or "target_miou" in results
+    score, name = ("miou", "mIoU") if is_per_point else ("accuracy", "accuracy")
+
+    def scored(domain: str) -> str:
+        count = results[f"{domain}_samples_scored"]
+        return f"{results[f'{domain}_{score}']:.1%} on {count:,} sample{'s' * (count != 1)}"
+
+    if f"source_{score}" in results:
+        yield f"Source {name}: {scored('source')}"
+    if f"target_{score}" in results:
+        if warmed_up is not None:
+            yield f"Target {name} after warm-up: {warmed_up[f'target_{score}']:.1%}"
+        balanced = "" if is_per_point else f", balanced {results['target_balanced_accuracy']:.1%}"
+        mark = " (oracle: target labels were used)" if results["oracle"] else ""
+        yield f"Target {name}{' after adaptation' if warmed_up else ''}: {scored('target')}{balanced}{mark}"
+    else:
+        flag = "--data.target" if is_per_point else "--labels"
+        yield f"The target has no labels to score. Label a few files, and give them to `uda-lightning test {flag}`."
+    yield from copy_warnings(results.get("copies_of_source"))
+    for domain, count in results.get("removed_points", {}).items():
+        if count:
+            yield f"Removed {count:,} stray or invalid point{'s' * (count != 1)} from the {domain}."
+    for title, file in (("Predictions", "predictions.csv"), ("Report", "report.html")):
+        if (folder / file).exists():
+            yield f"{title}: {folder / file}"
+    yield f"Run folder: {folder}"

@@ -1,0 +1,167 @@
+"""The half of every method that does not train: it encodes, predicts, knows its classes, and is saved."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, Self
+
+import lightning as L
+import torch
+from torch import Tensor, nn
+
+from uda_lightning.data import Domain, Modality, PairedBatch, PairedDataModule, SourceBatch
+from uda_lightning.data.needs import FrozenBackbone, InputNeeds
+from uda_lightning.errors import require
+from uda_lightning.networks import Encoding, Network, PointBackbone
+from uda_lightning.networks.state import ClassPrior
+from uda_lightning.training import checkpoint_format
+from uda_lightning.training.optimization import Optimization
+from uda_lightning.training.schedule import Schedule
+from uda_lightning.transforms import Views
+
+Terms = dict[str, Tensor]
+NormalizationMode = Literal["per_domain", "shared", "joint"]
+
+
+class Step(NamedTuple):
+    """What the run's plan asks of a training step."""
+
+    transforms: Sequence[Callable[[PairedBatch], PairedBatch]] = ()
+    objective: Callable[["DomainModel", PairedBatch], Terms] | None = None  # in place of the method's own
+
+
+class DomainModel(L.LightningModule):
+    """A network with statistics for each domain. Callbacks are written against this, and know no method."""
+
+    network: Network
+    source_prior: ClassPrior
+    optimization: Optimization
+    learning_rate: float  # where Lightning's `Tuner` looks for it
+    extra_views: int = 0  # further augmentations of each sample, in a training batch's `views`
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        model = super().__new__(cls)
+        model._arguments, model._objects = checkpoint_format.constructor_arguments(cls, args, kwargs)
+        return model
+
+    def __init__(self, num_classes: int, normalization: NormalizationMode, views: Views) -> None:
+        super().__init__()
+        self._arguments: dict[str, Any]
+        self._objects: list[str]
+        # Left to itself, this would copy and pickle a backbone that is given as a module.
+        self.save_hyperparameters(dict(self._arguments))
+        self.num_classes, self.normalization, self.views = num_classes, normalization, views
+        self.class_names = [str(label) for label in range(num_classes)]
+        self.preprocessing: dict[str, Any] | None = None
+        self.source_summary: dict[str, Any] = {}
+        self.modality: Modality | None = None
+        self.per_point = False
+        self.is_trained = False
+        self.is_oracle = False  # whether target labels have shaped these weights, in this fit or an earlier one
+        self.schedule, self.step = Schedule(epochs=1), Step()
+
+    @property
+    def backbone(self) -> nn.Module:
+        return self.network.backbone
+
+    @property
+    def classifier(self) -> nn.Linear:
+        return self.network.classifier
+
+    def encode(self, inputs: Tensor, domain: Domain | str = Domain.TARGET) -> Encoding:
+        """Features and logits, normalised with that domain's statistics."""
+        return self.network(inputs, domain)
+
+    def encode_pair(self, batch: PairedBatch) -> tuple[Encoding, Encoding]:
+        """The source's and the target's encodings, in one pass or two as `normalization` says."""
+        if self.normalization != "joint":
+            return self.encode(batch.source.inputs, Domain.SOURCE), self.encode(batch.target.inputs, Domain.TARGET)
+        both, split = self.encode(torch.cat([batch.source.inputs, batch.target.inputs])), len(batch.source.inputs)
+        source = Encoding(both.features[:split], both.logits[:split])
+        return source, Encoding(both.features[split:], both.logits[split:])
+
+    def encode_views(self, inputs: Tensor, domain: Domain = Domain.TARGET) -> Encoding:
+        """What is scored and predicted: `encode`, with its logits averaged over the test-time views."""
+        features, logits = self.encode(inputs, domain)
+        others = [self.encode(view, domain).logits for view in self.views.others(inputs)]
+        return Encoding(features, sum(others, logits) / (1 + len(others)))
+
+    answer = encode_views  # TEMP
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Logits for inputs of the target domain."""
+        return self.encode_views(inputs).logits
+
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
+        require(hasattr(batch, "inputs"), "Scoring needs a PairedDataModule: pass it as datamodule=.")
+        domain = Domain.SOURCE if isinstance(batch, SourceBatch) else Domain.TARGET
+        return {"logits": self.encode_views(batch.inputs, domain).logits}
+
+    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
+        return self.validation_step(batch, batch_idx, dataloader_idx)
+
+    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
+        if not hasattr(batch, "inputs"):  # from a plain DataLoader, with or without labels
+            return {"logits": self(batch if isinstance(batch, Tensor) else batch[0])}
+        return {"indices": batch.indices, **self.validation_step(batch, batch_idx, dataloader_idx)}
+
+    def input_needs(self) -> InputNeeds:
+        """All that a DataModule learns about the model."""
+        frozen = FrozenBackbone(self.backbone, self.network.backbone_width) if self.network.frozen else None
+        return InputNeeds(getattr(self.backbone, "preprocessing", {}), frozen, self.extra_views)
+
+    def meet(self, data: PairedDataModule, training: bool) -> None:
+        """Refuse data that the model cannot work with, and take from them what a checkpoint must know."""
+        is_for_points = any(isinstance(part, PointBackbone) for part in self.backbone.modules())
+        self.modality = data.modality or ("points" if is_for_points else None)
+        self._take_classes(data)
+        self.views.check(data, training)
+        if isinstance(self.backbone, PointBackbone) and (training or data.has_source):
+            require(data.per_point == self.per_point, "Set per_point alike in the data and in backbone_options.")
+        if training:
+            self.per_point, self.preprocessing = data.per_point, data.preprocessing
+            self.source_summary = data.source_summary()
+
+    def _take_classes(self, data: PairedDataModule) -> None:
+        if (names := data.names_for(self.num_classes)) is None:
+            return
+        # A model from Datasets that named no class may learn their names later. Other numbers are other classes.
+        is_unnamed = self.preprocessing is None and self.class_names == [str(label) for label in range(len(names))]
+        are_names = not all(name.lstrip("-").isdigit() for name in names)
+        require(
+            not self.is_trained or names == self.class_names or (is_unnamed and are_names),
+            f"The model was trained on the classes {self.class_names}, but the data have {names}. "
+            "If they are the same classes, give the data the model's as class_names.",
+        )
+        self.class_names = list(names)
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: Any, *args: Any, **kwargs: Any) -> Self:
+        # Lightning builds the module before any hook could migrate its arguments.
+        file = checkpoint_format.in_current_format(checkpoint_path, kwargs.get("weights_only"))
+        return super().load_from_checkpoint(file, *args, **kwargs)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        tuned = {"learning_rate": float(self.learning_rate)} if "learning_rate" in self._arguments else {}
+        checkpoint.setdefault(checkpoint_format.KEY, {}).update(
+            format=checkpoint_format.FORMAT,
+            method=checkpoint_format.method_name(type(self)),
+            arguments=self._arguments | tuned,
+            objects=self._objects,
+            class_names=checkpoint_format.plain(self.class_names),
+            preprocessing=checkpoint_format.plain(self.preprocessing),
+            per_point=self.per_point,
+            oracle=self.is_oracle,
+            source=self.source_summary,
+        )
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        header = checkpoint_format.header_of(checkpoint)
+        if checkpoint["state_dict"].keys() != self.state_dict().keys():  # as from a bare `load_from_checkpoint`
+            checkpoint_format.require_objects(header, self._objects)
+        current = self.preprocessing
+        self.class_names, self.preprocessing, self.is_trained = header["class_names"], header.get("preprocessing"), True
+        data = getattr(self._trainer, "datamodule", None)
+        if isinstance(data, PairedDataModule):  # Lightning restores a checkpoint after `setup`
+            self._take_classes(data)
+        self.preprocessing, self.per_point = current or self.preprocessing, bool(header.get("per_point"))
+        self.source_summary = self.source_summary or header["source"]
+        self.is_oracle |= bool(header.get("oracle"))
