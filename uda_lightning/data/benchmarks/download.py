@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import tarfile
 import tempfile
+import textwrap
 import warnings
 import zipfile
 from collections import Counter
@@ -24,8 +25,12 @@ class Download:
     md5: str | None = None
 
 
-def google_drive(name: str, file_id: str) -> Download:
-    return Download(name, f"https://drive.google.com/uc?id={file_id}")
+def google_drive(name: str, file_id: str, resource_key: str | None = None) -> Download:
+    if resource_key is None:
+        return Download(name, f"https://drive.google.com/uc?id={file_id}")
+    # gdown rebuilds a Drive link from its id alone, which loses the key. This address serves the file directly.
+    query = f"id={file_id}&export=download&confirm=t&resourcekey={resource_key}"
+    return Download(name, f"https://drive.usercontent.google.com/download?{query}")
 
 
 def _transfer(download: Download, path: Path) -> None:
@@ -38,6 +43,9 @@ def _transfer(download: Download, path: Path) -> None:
 
         known_hash = None if download.md5 is None else f"md5:{download.md5}"
         pooch.retrieve(download.url, known_hash, path.name, path.parent, progressbar=True)
+    with path.open("rb") as file:
+        if file.read(100).lstrip().lower().startswith((b"<!doctype html", b"<html")):
+            raise DataError("the server sent a web page in place of the file, as it does to ask for a login or a wait")
 
 
 def fetch(download: Download, folder: Path, allowed: bool) -> Path:
@@ -53,7 +61,9 @@ def fetch(download: Download, folder: Path, allowed: bool) -> Path:
                 _transfer(download, Path(scratch, download.name))
                 return Path(scratch, download.name).replace(path)
         except Exception as error:
-            cause = f"the download failed ({type(error).__name__})"
+            kind = "" if isinstance(error, DataError) else type(error).__name__
+            detail = textwrap.shorten(str(error), 500).rstrip(".")
+            cause = f"the download failed ({': '.join(filter(None, [kind, detail]))})"
     raise DataError(
         f"{download.name} is not in {folder.absolute()}, and {cause}.\n"
         f"Fetch it from {download.url}\n"
@@ -75,7 +85,9 @@ def unpack(archive: Path, destination: Path) -> None:
         elif archive.suffix.lower() != ".rar":
             raise DataError("it is not a complete zip or tar archive; delete it and fetch it again")
         elif program := shutil.which("bsdtar"):
-            subprocess.run([program, "-xf", archive.absolute(), "-C", content], check=True)
+            done = subprocess.run([program, "-xf", archive.absolute(), "-C", content], capture_output=True)
+            if done.returncode:
+                raise DataError(f"bsdtar failed ({textwrap.shorten(done.stderr.decode(errors='replace'), 500)})")
         else:
             raise DataError(
                 f"Python cannot unpack RAR; install bsdtar, or unpack it into {destination.parent} yourself"

@@ -20,7 +20,9 @@ _OFFICE31 = Download(
     "89818e596f3cdda1d56da0f077435faa",
 )
 _OFFICE31_COUNTS = {"amazon": 2817, "dslr": 498, "webcam": 795}
-_OFFICE_HOME = google_drive("OfficeHomeDataset_10072016.zip", "0B81rNlvomiwed0V1YUxQdC1uOTg")
+_OFFICE_HOME = google_drive(
+    "OfficeHomeDataset_10072016.zip", "0B81rNlvomiwed0V1YUxQdC1uOTg", "0-2SNWq0CDAuWOBRRBL7ZZsw"
+)
 _OFFICE_HOME_FOLDERS = {
     "art": (["Art", "art"], 2427),
     "clipart": (["Clipart", "clipart"], 4365),
