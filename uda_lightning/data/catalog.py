@@ -1,4 +1,4 @@
-"""Finds a domain's samples in a folder: which files, in which split, of which class. It opens no sample."""
+"""Finds a domain's samples in a folder: which files, in which split, of which class. It reads no sample."""
 
 import os
 import re
@@ -9,17 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
+from uda_lightning.data.notes import holds_only_notes, is_note, may_be_a_sample
 from uda_lightning.errors import DataError, reading, some_of
 
-_SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-_SPLIT_NAMES |= dict.fromkeys(("val", "valid", "validation"), "val")
+SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLIT_NAMES |= dict.fromkeys(("val", "valid", "validation"), "val")
 CLASS_NAMES_FILE = "shape_names.txt"
-_SIDE_FILE = re.compile(
-    r"(readme|license|licence|notes?|sources|labels?|predictions|metadata|classes|(\w+_)?shape_names|\w*_files)"
-    r"\.(txt|csv|tsv)|.*\.features\.npy",
-    re.IGNORECASE,
-)
-_NEVER_SAMPLES = ("", ".csv", ".db", ".ini", ".json", ".md", ".mtl", ".pdf", ".txt", ".xml", ".yaml", ".yml")
 
 
 class Sample(NamedTuple):
@@ -37,10 +32,14 @@ class Catalog:
     samples: list[Sample] = field(default_factory=list)
     numbering: dict[int, str] = field(default_factory=dict)  # the names that the domain's own files give to numbers
     from_lists: bool = False
+    lost_classes: dict[Path, list[Path]] = field(default_factory=dict)  # class folders whose files were all skipped
 
     def __add__(self, other: "Catalog") -> "Catalog":
         return Catalog(
-            self.samples + other.samples, other.numbering | self.numbering, self.from_lists or other.from_lists
+            self.samples + other.samples,
+            other.numbering | self.numbering,
+            self.from_lists or other.from_lists,
+            self.lost_classes | other.lost_classes,
         )
 
 
@@ -77,8 +76,25 @@ def _walk(root: Path, errors: list[DataError] | None, ancestors: frozenset[Path]
             continue
         if entry.is_dir():
             yield from _walk(Path(entry.path), errors, ancestors | {real})
-        elif not _SIDE_FILE.fullmatch(entry.name):
+        else:
             yield Path(entry.path)
+
+
+def _samples_and_others(
+    root: Path, suffixes: tuple[str, ...], errors: list[DataError] | None
+) -> tuple[list[Path], list[Path]]:
+    paths, samples, others = list(_walk(root, errors)), list[Path](), list[Path]()
+    above_folders = {above for folder in {path.parent for path in paths} for above in folder.parents}
+    for path in paths:
+        is_sample = path.name.lower().endswith(suffixes) and not is_note(path, above_folders)
+        (samples if is_sample else others).append(path)
+    # A part.step beside its part.stl is no loss.
+    stems = {path.with_suffix("") for path in samples} if others else set()
+    lost = [path for path in others if may_be_a_sample(path) and path.with_suffix("") not in stems]
+    if lost and samples:
+        kinds = some_of(sorted({path.suffix.lower() for path in lost}))
+        warnings.warn(f"Skipped files in a format that is not read ({kinds}): {some_of(lost, 3)}.", stacklevel=3)
+    return samples, others
 
 
 def find_files(root: Path, suffixes: Iterable[str], errors: list[DataError] | None = None) -> list[Path]:
@@ -86,22 +102,31 @@ def find_files(root: Path, suffixes: Iterable[str], errors: list[DataError] | No
 
     A folder that cannot be listed is an error, which is added to `errors` if that is given and raised otherwise.
     """
-    suffixes, samples, others = tuple(suffixes), list[Path](), list[Path]()
-    for path in _walk(root, errors):
-        (samples if path.name.lower().endswith(suffixes) else others).append(path)
-    # A part.step beside its part.stl is no loss.
-    stems = {path.with_suffix("") for path in samples} if others else set()
-    lost = [path for path in others if path.suffix.lower() not in _NEVER_SAMPLES and path.with_suffix("") not in stems]
-    if lost and samples:
-        kinds = some_of(sorted({path.suffix.lower() for path in lost}))
-        warnings.warn(f"Skipped files in a format that is not read ({kinds}): {some_of(lost, 3)}.", stacklevel=2)
-    return samples
+    return _samples_and_others(root, tuple(suffixes), errors)[0]
+
+
+def _lost_classes(top: Path, splits_first: bool, samples: list[Path], skipped: list[Path]) -> dict[Path, list[Path]]:
+    """The folders that stand beside the classes under `top` and hold files, but no sample."""
+
+    def class_folder(folder: Path) -> Path | None:
+        level = folder.relative_to(top).parts if folder.is_relative_to(top) else ()
+        if len(level) <= splits_first or (splits_first and level[0].lower() not in SPLIT_NAMES):
+            return None
+        return top.joinpath(*level[: 1 + splits_first])
+
+    class_folders = {folder: class_folder(folder) for folder in {path.parent for path in samples + skipped}}
+    found = {class_name(folder.name) for path in samples if (folder := class_folders[path.parent])}
+    lost: dict[Path, list[Path]] = {}
+    for path in skipped if found else ():
+        if (folder := class_folders[path.parent]) and class_name(folder.name) not in found:
+            lost.setdefault(folder, []).append(path)
+    return {folder: files for folder, files in lost.items() if not holds_only_notes(folder, files)}
 
 
 def _split_in_name(path: Path) -> str:
     """Shards carry their split in their name: train_0.h5, ply_data_test1.h5."""
     words = re.split(r"[^a-z]+", path.stem.lower())
-    return next((_SPLIT_NAMES[word] for word in words if word in _SPLIT_NAMES), "train")
+    return next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), "train")
 
 
 def _share_subfolders(levels: list[tuple[str, ...]]) -> bool:
@@ -127,39 +152,42 @@ def scan_folder(
     if not root.exists():
         raise DataError(f"{root} does not exist.")
     folder = root if root.is_dir() else root.parent
-    paths = find_files(root, suffixes) if root.is_dir() else [root]
+    suffixes = tuple(suffixes)
+    paths, skipped = _samples_and_others(root, suffixes, None) if root.is_dir() else ([root], [])
     if not paths:
         raise DataError(f"{root} has no files that end in {some_of(suffixes, 20)}.")
     levels = [path.relative_to(folder).parts[:-1] for path in paths]
+    top = folder
     # One folder around everything, such as Office-31's images/, is not a class.
     while all(level[:1] == levels[0][:1] for level in levels) and (
-        levels[0][:1] == ("images",) or all(len(level) > 1 and level[1].lower() not in _SPLIT_NAMES for level in levels)
+        levels[0][:1] == ("images",) or all(len(level) > 1 and level[1].lower() not in SPLIT_NAMES for level in levels)
     ):
-        if levels[0][0].lower() in _SPLIT_NAMES:
+        if levels[0][0].lower() in SPLIT_NAMES:
             break
-        levels = [level[1:] for level in levels]
+        top, levels = top / levels[0][0], [level[1:] for level in levels]
     # "train" is also one of VisDA's classes: a level holds splits only if it holds nothing else.
     names_at = [{level[depth].lower() for level in levels if len(level) > depth} for depth in (0, 1)]
-    split_depth = next((depth for depth in (0, 1) if names_at[depth] and names_at[depth] <= _SPLIT_NAMES.keys()), None)
+    split_depth = next((depth for depth in (0, 1) if names_at[depth] and names_at[depth] <= SPLIT_NAMES.keys()), None)
     for names in names_at if split_depth is None else ():
-        splits = names & _SPLIT_NAMES.keys()
+        splits = names & SPLIT_NAMES.keys()
         if len(splits) > 1 or (splits and names_at[1] and (names is names_at[1] or _share_subfolders(levels))):
             strays = some_of(sorted(names - splits))
             raise DataError(f"{root} has folders beside its splits that are not train, val or test: {strays}.")
 
-    catalog = Catalog()
+    catalog, labelled_by_folder = Catalog(), False
     if (folder / CLASS_NAMES_FILE).exists():
         listed = [class_name(line.strip()) for line in read_lines(folder / CLASS_NAMES_FILE) if line.strip()]
         catalog.numbering = dict(enumerate(listed))
     for path, level in zip(paths, levels, strict=True):
         folders = list(level)
         split = (
-            _SPLIT_NAMES[folders.pop(split_depth).lower()]
+            SPLIT_NAMES[folders.pop(split_depth).lower()]
             if split_depth is not None and len(level) > split_depth
             else None
         )
         label = class_name(folders[0]) if folders and folders_are_classes else None
         rows = rows_of(path)
+        labelled_by_folder |= label is not None and (rows is None or None in rows)
         if rows is None:
             catalog.samples.append(Sample(path, None, label, split or "train"))
             continue
@@ -171,4 +199,6 @@ def scan_folder(
             Sample(path, row, label if number is None else catalog.numbering.get(number, number), split)
             for row, number in enumerate(rows)
         ]
+    if skipped and labelled_by_folder:
+        catalog.lost_classes = _lost_classes(top, split_depth == 0, paths, skipped)
     return catalog

@@ -7,8 +7,33 @@ from uda_lightning.data.catalog import Catalog
 from uda_lightning.errors import DataError, some_of
 
 
+def _folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def _refuse_lost_classes(catalog: Catalog) -> None:
+    if catalog.lost_classes:
+        folder, files = next(iter(catalog.lost_classes.items()))
+        raise DataError(
+            f"Every file was skipped in {some_of(catalog.lost_classes)}, so a class would be missing: nothing among "
+            f"{some_of((file.relative_to(folder) for file in files), 3)} is a sample in a format that is read. "
+            "Convert the files, or move the folder away if it is not a class."
+        )
+
+
+def _refuse_lookalikes(names: list[str]) -> None:
+    first_spellings: dict[str, str] = {}
+    for name in names:
+        if (first := first_spellings.setdefault(_folded(name), name)) != name:
+            raise DataError(
+                f"The source has the classes '{first}' and '{name}', which differ only in case or blanks. "
+                "Merge them, or list every class in class_names if they really are two."
+            )
+
+
 def source_classes(source: Catalog) -> list[str]:
     """In the order of the source's own numbering if it has one, and alphabetical otherwise."""
+    _refuse_lost_classes(source)
     unlabelled = [sample for sample in source.samples if sample.label is None]
     if unlabelled:
         raise DataError(
@@ -21,6 +46,7 @@ def source_classes(source: Catalog) -> list[str]:
         raise DataError("The source mixes named classes with numbered ones. Give class_names to name the numbers.")
     numbered = [name for _, name in sorted(source.numbering.items()) if name in labels]
     names = [str(number) for number in numbers] or numbered + sorted(map(str, labels - set(numbered)))
+    _refuse_lookalikes(names)
     if len(names) < 2:
         raise DataError(f"The source has only one class, {names[0]}. Put each class in a folder of its own.")
     return names
@@ -35,12 +61,14 @@ def label_indices(catalog: Catalog, domain: Domain, names: list[str], numbering:
         names: The model's classes.
         numbering: Names for labels that are only numbers.
     """
+    _refuse_lost_classes(catalog)
     labels = [
         numbering.get(sample.label, str(sample.label)) if isinstance(sample.label, int) else sample.label
         for sample in catalog.samples
     ]
     unknown = sorted({label for label in labels if label is not None} - set(names))
-    if unknown and domain is Domain.TARGET and catalog.from_lists and set(names) & set(labels):
+    respelt = set(map(_folded, unknown)) & set(map(_folded, names))
+    if unknown and not respelt and domain is Domain.TARGET and catalog.from_lists and set(names) & set(labels):
         # Published lists do this: DomainNet's painting has no t-shirt. No model could get those samples right.
         warnings.warn(f"The source has no {some_of(unknown)}, so those target samples count as wrong.", stacklevel=2)
     elif unknown:
