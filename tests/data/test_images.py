@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from tests.support import CLASSES, REAL_DATA, needs_real_data, write_images
@@ -31,6 +32,7 @@ def save_rotated(path):
         ("deep.png", lambda path: Image.fromarray(GREY.astype(np.uint16) * 257).save(path)),
         ("deep.tif", lambda path: Image.fromarray(GREY.astype(np.uint16) * 257).save(path)),
         ("float.tif", lambda path: Image.fromarray(GREY.astype(np.float32) / 255).save(path)),
+        ("webp.tif", lambda path: tifffile.imwrite(path, np.asarray(PHOTO), compression="webp")),
         ("rotated.jpeg", save_rotated),
         ("photo.webp", lambda path: PHOTO.save(path, lossless=True)),
     ],
@@ -99,6 +101,7 @@ def test_lists_are_matched_by_name_and_may_each_lack_a_class():
         ("a/bed/gone.jpg 0", "Line 2.*does not exist"),
         ("a/bed/0_0.jpg one", "Line 2.*class number"),
         ("a/bed/0_", "Line 2"),
+        ("0,/sets/a/bed/0_0.jpg", "Line 2.*number before its path"),
     ],
 )
 def test_a_bad_line_is_named(line, message):

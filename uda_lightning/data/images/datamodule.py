@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +16,23 @@ from uda_lightning.data.batches import IGNORED, Domain
 from uda_lightning.data.cache import CachedRows, all_or_errors, attempt_all, cached_rows, fingerprint
 from uda_lightning.data.catalog import Catalog, Sample, scan_folder
 from uda_lightning.data.files import FileDataModule
+from uda_lightning.data.images.deep import DeepImage, ValueRange, check_range
 from uda_lightning.data.images.features import cached_features
 from uda_lightning.data.images.preparation import Augmentation, ImagePreparation
-from uda_lightning.data.images.readers import IMAGE_SUFFIXES, read_image
+from uda_lightning.data.images.readers import IMAGE_SUFFIXES, decode, in_8_bits
+from uda_lightning.data.images.survey import measured_range
 from uda_lightning.data.list_files import LIST_SUFFIXES, read_list
-from uda_lightning.errors import require
+from uda_lightning.errors import DataError, require
 
 
 def _check(sample: Sample) -> NDArray:
     """Decode an image now, so that a corrupt one cannot stop a run hours in, and fingerprint it."""
-    read_image(sample.path)
+    decode(sample.path)
     return np.frombuffer(hashlib.blake2b(sample.path.read_bytes(), digest_size=8).digest(), np.uint64)
+
+
+def _size(sample: Sample) -> tuple[int, int]:
+    return decode(sample.path).size
 
 
 class Images(Dataset):
@@ -48,7 +54,7 @@ class Images(Dataset):
     def __getitem__(self, index: int) -> Tensor | tuple[Tensor, int]:
         row = self.rows[index]
         if self.features is None:
-            inputs = self.preparation(read_image(self.samples[row].path), self.augmentation)
+            inputs = self.preparation(self.samples[row].path, self.augmentation)
         else:
             inputs = torch.from_numpy(self.features.rows[row]["features"].copy())
         if self.labels is None:
@@ -69,6 +75,8 @@ class ImageDataModule(FileDataModule):
         image_size: The side of the network's input; the backbone's own by default.
         augmentation: A random crop of 8% to 100% of the area, one of fixed size, or the centre; each with a flip.
         keep_aspect: Resize the shorter side and crop. False squashes the image to a square, as the benchmarks do.
+        source_range: The values of black and white in the source's 16-bit and float images; measured by default.
+        target_range: The same for the target. Checkpoints store it.
     """
 
     def __init__(
@@ -79,18 +87,40 @@ class ImageDataModule(FileDataModule):
         image_size: int | None = None,
         augmentation: Augmentation = "crop",
         keep_aspect: bool = True,
+        source_range: ValueRange | None = None,
+        target_range: ValueRange | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(source, target, **kwargs)
         self.root = None if root is None else Path(root).expanduser()
         self.image_size, self.augmentation, self.keep_aspect = image_size, augmentation, keep_aspect
         self.preparation = ImagePreparation(size=image_size or ImagePreparation.size, keep_aspect=keep_aspect)
+        check_range("source_range", source_range)
+        check_range("target_range", target_range)
+        self.source_range, self.target_range = source_range, target_range
+        self._measured_ranges: dict[Domain, ValueRange | None] = {}
         self._frozen_backbone: nn.Module | None = None
+        self._built_for: object = None
         self._features: dict[Domain, CachedRows] = {}
 
     @property
     def preprocessing(self) -> dict[str, Any]:
-        return {"kind": ImagePreparation.kind, **asdict(self.preparation)}
+        return {"kind": ImagePreparation.kind, **self._preparation_of(Domain.TARGET).settings()}
+
+    def value_range(self, domain: Domain) -> ValueRange | None:
+        """The values of black and white in the domain's deep images. None if all have 8 bits and none was given."""
+        if given := self.source_range if domain is Domain.SOURCE else self.target_range:
+            return float(given[0]), float(given[1])
+        if domain not in self._measured_ranges:
+            self._measured_ranges[domain] = measured_range(self.catalog(domain).samples, f"Measuring the {domain}")
+        return self._measured_ranges[domain]
+
+    def image_sizes(self, domain: Domain) -> list[tuple[int, int] | DataError]:
+        """Each sample's upright width and height, or why it cannot be read. Every image is decoded for this."""
+        return list(attempt_all(_size, self.catalog(domain).samples, f"Reading the {domain}"))
+
+    def _preparation_of(self, domain: Domain) -> ImagePreparation:
+        return replace(self.preparation, value_range=self.value_range(domain))
 
     def setup(self, stage: str) -> None:
         model = None if self.trainer is None else self.trainer.lightning_module
@@ -103,7 +133,9 @@ class ImageDataModule(FileDataModule):
         preparation = ImagePreparation(**expected, keep_aspect=self.keep_aspect)
         preparation = replace(preparation, size=self.image_size or preparation.size)
         frozen = backbone if getattr(model, "freeze_backbone", False) else None
-        if preparation != self.preparation or frozen is not self._frozen_backbone:  # another model than last time
+        wanted = preparation, frozen, self.source_range, self.target_range
+        if wanted != self._built_for:  # another model than last time
+            self._built_for = wanted
             self._splits.clear()
             self._features.clear()
         self.preparation, self._frozen_backbone, self.serves_features = preparation, frozen, frozen is not None
@@ -115,7 +147,9 @@ class ImageDataModule(FileDataModule):
         return scan_folder(location, IMAGE_SUFFIXES)
 
     def read_sample(self, domain: Domain, sample: Sample) -> NDArray:
-        return np.asarray(self.preparation.resized(read_image(sample.path), centred=True))
+        image = decode(sample.path)
+        value_range = self.value_range(domain) if isinstance(image, DeepImage) else None
+        return np.asarray(self.preparation.resized(in_8_bits(image, value_range), centred=True))
 
     def content_keys(self, domain: Domain) -> list[int]:
         samples = self.catalog(domain).samples
@@ -127,15 +161,15 @@ class ImageDataModule(FileDataModule):
         ).rows.tolist()
 
     def dataset(self, domain: Domain, rows: list[int], training: bool) -> Dataset:
-        samples, labels = self.catalog(domain).samples, self.labels(domain)
+        samples, labels, preparation = self.catalog(domain).samples, self.labels(domain), self._preparation_of(domain)
         if self._frozen_backbone is not None and domain not in self._features:
             assert self.trainer is not None
             width, device = self.trainer.lightning_module.backbone_width, self.trainer.strategy.root_device
-            self._features[domain] = cached_features(samples, self.preparation, self._frozen_backbone, width, device)  # type: ignore[arg-type]
+            self._features[domain] = cached_features(samples, preparation, self._frozen_backbone, width, device)  # type: ignore[arg-type]
         elif training and domain is Domain.SOURCE:
             self.content_keys(domain)
         labelled = any(labels[row] is not None for row in rows)
         augmentation = self.augmentation if training else "none"
         return Images(
-            samples, rows, labels if labelled else None, self.preparation, augmentation, self._features.get(domain)
+            samples, rows, labels if labelled else None, preparation, augmentation, self._features.get(domain)
         )

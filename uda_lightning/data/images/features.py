@@ -2,9 +2,8 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import asdict
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
 import torch
@@ -14,9 +13,9 @@ from torch import nn
 from uda_lightning.data.cache import CachedRows, all_or_errors, attempt_all, cached_rows, fingerprint
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.images.preparation import ImagePreparation
-from uda_lightning.data.images.readers import read_image
 
 _BATCH = 8
+_ROUNDING = 1e-4  # of the largest feature: more than another number of threads changes
 
 
 def _identity(backbone: nn.Module) -> str:
@@ -27,22 +26,47 @@ def _identity(backbone: nn.Module) -> str:
 
 
 def _prepare(sample: Sample, preparation: ImagePreparation) -> NDArray:
-    return preparation(read_image(sample.path)).numpy()
+    return preparation(sample.path).numpy()
+
+
+@torch.no_grad()
+def _features(backbone: nn.Module, inputs: NDArray, device: torch.device) -> NDArray:
+    return backbone(torch.from_numpy(inputs).to(device, next(backbone.parameters()).dtype)).float().cpu().numpy()
+
+
+def _probe(backbone: nn.Module, size: int, device: torch.device) -> NDArray:
+    """The features of two fixed inputs, noise and a ramp, which span the values of a standardised image."""
+    noise = np.random.default_rng(0).uniform(-3, 3, (3, size, size))
+    inputs = np.stack([noise, np.linspace(-3, 3, noise.size).reshape(noise.shape)]).astype(np.float32)
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        return _features(backbone, inputs, device).ravel()
+
+
+def _variant(key: str, probe: NDArray) -> int:
+    """Numbers the backbones that share `key` but compute different things, through an attribute or their code.
+
+    Their answers to the probe are stored and compared, because a hash of one would change with its rounding.
+    """
+
+    def answers_alike(variant: int) -> bool:
+        stored = cached_rows(f"{key}-probe{variant}", len(probe), probe.dtype, lambda: [probe]).rows
+        tolerance = _ROUNDING * np.abs(probe[np.isfinite(probe)]).max(initial=0)
+        return stored.shape == probe.shape and np.allclose(stored, probe, rtol=0, atol=tolerance, equal_nan=True)
+
+    return next(filter(answers_alike, count()))
 
 
 def cached_features(
     samples: list[Sample], preparation: ImagePreparation, backbone: nn.Module, width: int, device: torch.device
 ) -> CachedRows:
     def rows() -> Iterator[NDArray]:
-        backbone.to(device).eval()
         prepared = attempt_all(partial(_prepare, preparation=preparation), samples, "Computing features")
         images = all_or_errors(prepared)
         while batch := list(islice(images, _BATCH)):
             # A short batch may round differently, and which images end up in it depends on their folders.
-            inputs = torch.from_numpy(np.stack(batch + batch[-1:] * (_BATCH - len(batch))))
-            with torch.no_grad():
-                features = backbone(inputs.to(device, next(backbone.parameters()).dtype))
-            yield features[: len(batch)].float().cpu().numpy()
+            yield _features(backbone, np.stack(batch + batch[-1:] * (_BATCH - len(batch))), device)[: len(batch)]
 
-    key = fingerprint(samples, [asdict(preparation), _identity(backbone)])
+    backbone.to(device).eval()
+    key = fingerprint(samples, [preparation.settings(), _identity(backbone)])
+    key += f"-{_variant(key, _probe(backbone, preparation.size, device))}"
     return cached_rows(key, len(samples), np.dtype([("features", np.float32, (width,))]), rows)
