@@ -232,8 +232,10 @@ def test_a_frozen_backbone_runs_once_and_stays_in_the_checkpoint(monkeypatch):
     ]
     folder = fit_run(*arguments)
     with monkeypatch.context() as patch:
-        patch.setattr(TimmBackbone, "forward", None)
+        forward, seen = TimmBackbone.forward, []
+        patch.setattr(TimmBackbone, "forward", lambda self, images: seen.append(len(images)) or forward(self, images))
         assert_identical(weights_of(fit_run(*arguments)), weights_of(folder))
+        assert seen == [2, 2]  # only the probe that identifies the backbone, for each domain
     run("predict", "--ckpt_path", last(folder), "--input=webcam")
     cached, computed = (
         list(csv.reader(path.read_text().splitlines()))[1:]

@@ -11,6 +11,7 @@ from tests.support import assert_identical, write_images
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.images.features import cached_features
 from uda_lightning.data.images.preparation import ImagePreparation
+from uda_lightning.data.needs import FrozenBackbone
 
 
 class Pooling(nn.Module):
@@ -28,7 +29,7 @@ def samples():
 
 
 def cache_of(samples, backbone, **options):
-    return cached_features(samples, ImagePreparation(16, **options), backbone, 3, torch.device("cpu"))
+    return cached_features(samples, ImagePreparation(16, **options), FrozenBackbone(backbone, 3), torch.device("cpu"))
 
 
 def assert_features_are_its_own(samples, backbone, **options):

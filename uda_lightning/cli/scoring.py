@@ -47,6 +47,7 @@ def test(arguments: list[str]) -> int:
     model, data = parsed.model, parsed.datamodule
     model.on_load_checkpoint(checkpoint)
     model.load_state_dict(checkpoint["state_dict"])
+    data.prepare_target_as(model.preprocessing or {})
     trainer = parsed.instantiate_trainer(
         logger=parsed.trainer_objects("logger") or False,
         callbacks=[*parsed.trainer_objects("callbacks"), *parsed.progress_bars()],

@@ -1,6 +1,7 @@
 """The DataModule that pairs a labelled source with an unlabelled target."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -104,6 +105,10 @@ class PairedDataModule(L.LightningDataModule):
     def has_source(self) -> bool:
         """A target can be scored and predicted without one."""
         return Domain.SOURCE in self._given
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device("cpu") if self.trainer is None else self.trainer.strategy.root_device
 
     @property
     def domains(self) -> list[Domain]:
@@ -213,6 +218,9 @@ class PairedDataModule(L.LightningDataModule):
         if not self.has_source:
             self.given_class_names = self.given_class_names or class_names
 
+    def prepare_target_as(self, preprocessing: Mapping[str, Any]) -> None:
+        """For a test, take from a checkpoint whatever training would measure on the target."""
+
     @cached_property
     def target_fingerprint(self) -> str:
         """Changes when the target's training samples change places. Of a user's Dataset it sees only a few."""
@@ -250,7 +258,7 @@ class PairedDataModule(L.LightningDataModule):
             num_workers=self.num_workers,
             # A worker that is not forked takes seconds to start.
             persistent_workers=self.num_workers > 0 and not forks_loader_workers(),
-            pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
+            pin_memory=self.device.type == "cuda",
             generator=torch.Generator(),  # or iterating would advance the global one
             **options,
         )

@@ -1,7 +1,7 @@
 """Images from class folders or list files."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,20 +9,23 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils.data import Dataset
 
 from uda_lightning.data.batches import IGNORED, Domain
-from uda_lightning.data.cache import CachedRows, all_or_errors, attempt_all, cached_rows, fingerprint
+from uda_lightning.data.cache import CachedRows, cached_rows, fingerprint
 from uda_lightning.data.catalog import Catalog, Sample, scan_folder
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.data.images.deep import DeepImage, ValueRange, check_range
 from uda_lightning.data.images.features import cached_features
-from uda_lightning.data.images.preparation import Augmentation, ImagePreparation
+from uda_lightning.data.images.preparation import Augmentation, ImagePreparation, preparation_for
 from uda_lightning.data.images.readers import IMAGE_SUFFIXES, decode, in_8_bits
 from uda_lightning.data.images.survey import measured_range
 from uda_lightning.data.list_files import LIST_SUFFIXES, read_list
-from uda_lightning.errors import DataError, require
+from uda_lightning.data.needs import InputNeeds
+from uda_lightning.data.workers import all_or_errors, attempt_all
+from uda_lightning.errors import DataError
+from uda_lightning.networks import BackboneOutput
 
 
 def _check(sample: Sample) -> NDArray:
@@ -56,7 +59,7 @@ class Images(Dataset):
         if self.features is None:
             inputs = self.preparation(self.samples[row].path, self.augmentation)
         else:
-            inputs = torch.from_numpy(self.features.rows[row]["features"].copy())
+            inputs = torch.from_numpy(self.features.rows[row]["features"].copy()).as_subclass(BackboneOutput)
         if self.labels is None:
             return inputs
         label = self.labels[row]
@@ -79,6 +82,8 @@ class ImageDataModule(FileDataModule):
         target_range: The same for the target. Checkpoints store it.
     """
 
+    modality = "images"
+
     def __init__(
         self,
         source: str | list[str],
@@ -99,7 +104,6 @@ class ImageDataModule(FileDataModule):
         check_range("target_range", target_range)
         self.source_range, self.target_range = source_range, target_range
         self._measured_ranges: dict[Domain, ValueRange | None] = {}
-        self._frozen_backbone: nn.Module | None = None
         self._built_for: object = None
         self._features: dict[Domain, CachedRows] = {}
 
@@ -122,24 +126,17 @@ class ImageDataModule(FileDataModule):
     def _preparation_of(self, domain: Domain) -> ImagePreparation:
         return replace(self.preparation, value_range=self.value_range(domain))
 
-    def setup(self, stage: str) -> None:
-        model = None if self.trainer is None else self.trainer.lightning_module
-        backbone = getattr(model, "backbone", None)
-        expected = dict(getattr(backbone, "preprocessing", {}))
-        require(
-            not expected.pop("fixed_size", False) or self.image_size in (None, expected["size"]),
-            "This backbone is built for one input size: set image_size in the model's backbone_options instead.",
-        )
-        preparation = ImagePreparation(**expected, keep_aspect=self.keep_aspect)
-        preparation = replace(preparation, size=self.image_size or preparation.size)
-        frozen = backbone if getattr(model, "freeze_backbone", False) else None
-        wanted = preparation, frozen, self.source_range, self.target_range
+    def serve(self, needs: InputNeeds) -> None:
+        super().serve(needs)
+        self.preparation = preparation_for(needs.image_preprocessing, self.image_size, self.keep_aspect)
+        wanted = self.preparation, needs.frozen_backbone, self.source_range, self.target_range
         if wanted != self._built_for:  # another model than last time
             self._built_for = wanted
             self._splits.clear()
             self._features.clear()
-        self.preparation, self._frozen_backbone, self.serves_features = preparation, frozen, frozen is not None
-        super().setup(stage)
+
+    def prepare_target_as(self, preprocessing: Mapping[str, Any]) -> None:
+        self.target_range = self.target_range or preprocessing.get("value_range")
 
     def scan(self, location: Path, domain: Domain) -> Catalog:
         if location.suffix.lower() in LIST_SUFFIXES and not location.is_dir():
@@ -162,10 +159,8 @@ class ImageDataModule(FileDataModule):
 
     def dataset(self, domain: Domain, rows: list[int], training: bool) -> Dataset:
         samples, labels, preparation = self.catalog(domain).samples, self.labels(domain), self._preparation_of(domain)
-        if self._frozen_backbone is not None and domain not in self._features:
-            assert self.trainer is not None
-            width, device = self.trainer.lightning_module.backbone_width, self.trainer.strategy.root_device
-            self._features[domain] = cached_features(samples, preparation, self._frozen_backbone, width, device)  # type: ignore[arg-type]
+        if self.needs.frozen_backbone is not None and domain not in self._features:
+            self._features[domain] = cached_features(samples, preparation, self.needs.frozen_backbone, self.device)
         elif training and domain is Domain.SOURCE:
             self.content_keys(domain)
         labelled = any(labels[row] is not None for row in rows)

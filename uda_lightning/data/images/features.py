@@ -10,9 +10,11 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from uda_lightning.data.cache import CachedRows, all_or_errors, attempt_all, cached_rows, fingerprint
+from uda_lightning.data.cache import CachedRows, cached_rows, fingerprint
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.images.preparation import ImagePreparation
+from uda_lightning.data.needs import FrozenBackbone
+from uda_lightning.data.workers import all_or_errors, attempt_all
 
 _BATCH = 8
 _ROUNDING = 1e-4  # of the largest feature: more than another number of threads changes
@@ -31,7 +33,12 @@ def _prepare(sample: Sample, preparation: ImagePreparation) -> NDArray:
 
 @torch.no_grad()
 def _features(backbone: nn.Module, inputs: NDArray, device: torch.device) -> NDArray:
-    return backbone(torch.from_numpy(inputs).to(device, next(backbone.parameters()).dtype)).float().cpu().numpy()
+    return (
+        backbone(torch.from_numpy(inputs).to(device, next(backbone.parameters(), torch.empty(0)).dtype))
+        .float()
+        .cpu()
+        .numpy()
+    )
 
 
 def _probe(backbone: nn.Module, size: int, device: torch.device) -> NDArray:
@@ -56,17 +63,22 @@ def _variant(key: str, probe: NDArray) -> int:
     return next(filter(answers_alike, count()))
 
 
+def features_of(images: Iterator[NDArray], frozen: FrozenBackbone, device: torch.device) -> Iterator[NDArray]:
+    """The backbone's outputs for prepared images, a batch at a time."""
+    backbone = frozen.module.to(device).eval()
+    while batch := list(islice(images, _BATCH)):
+        # A short batch may round differently, and which images end up in it depends on their folders.
+        yield _features(backbone, np.stack(batch + batch[-1:] * (_BATCH - len(batch))), device)[: len(batch)]
+
+
 def cached_features(
-    samples: list[Sample], preparation: ImagePreparation, backbone: nn.Module, width: int, device: torch.device
+    samples: list[Sample], preparation: ImagePreparation, frozen: FrozenBackbone, device: torch.device
 ) -> CachedRows:
     def rows() -> Iterator[NDArray]:
         prepared = attempt_all(partial(_prepare, preparation=preparation), samples, "Computing features")
-        images = all_or_errors(prepared)
-        while batch := list(islice(images, _BATCH)):
-            # A short batch may round differently, and which images end up in it depends on their folders.
-            yield _features(backbone, np.stack(batch + batch[-1:] * (_BATCH - len(batch))), device)[: len(batch)]
+        return features_of(all_or_errors(prepared), frozen, device)
 
-    backbone.to(device).eval()
+    backbone = frozen.module.to(device).eval()
     key = fingerprint(samples, [preparation.settings(), _identity(backbone)])
     key += f"-{_variant(key, _probe(backbone, preparation.size, device))}"
-    return cached_rows(key, len(samples), np.dtype([("features", np.float32, (width,))]), rows)
+    return cached_rows(key, len(samples), np.dtype([("features", np.float32, (frozen.width,))]), rows)

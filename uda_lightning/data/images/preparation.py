@@ -1,6 +1,7 @@
 """From a photo to a network's input. Training and prediction share this, and checkpoints record it."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from os import PathLike
@@ -99,3 +100,13 @@ class ImagePreparation:
         if augmentation != "none" and torch.rand(()) < 0.5:
             image = functional.hflip(image)
         return functional.normalize(functional.to_tensor(image), list(self.mean), list(self.std), inplace=True)
+
+
+def preparation_for(pretraining: Mapping[str, Any], image_size: int | None, keep_aspect: bool) -> ImagePreparation:
+    """The way that a backbone was pretrained, with the user's changes."""
+    expected = dict(pretraining)
+    require(
+        not expected.pop("fixed_size", False) or image_size in (None, expected["size"]),
+        "This backbone is built for one input size: set image_size in the model's backbone_options instead.",
+    )
+    return ImagePreparation(**(expected | ({"size": image_size} if image_size else {})), keep_aspect=keep_aspect)
