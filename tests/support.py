@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -22,7 +23,6 @@ needs_real_data = pytest.mark.skipif(not REAL_DATA.exists(), reason="needs the p
 CLASSES = ("bed", "chair", "table")
 
 TINY_TRAINER = [
-    "--trainer.enable_progress_bar=false",
     "--trainer.accelerator=cpu",
     "--report=false",
     "--data.batch_size=4",
@@ -49,7 +49,6 @@ def trainer_for(epochs=4, **options):
     quiet = {
         "logger": False,
         "enable_checkpointing": False,
-        "enable_progress_bar": False,
         "enable_model_summary": False,
     }
     return L.Trainer(**{"max_epochs": epochs, "accelerator": "cpu", "num_sanity_val_steps": 0, **quiet, **options})
@@ -134,10 +133,18 @@ def assert_identical(first, second):
     torch.testing.assert_close(first, second, rtol=0, atol=0)
 
 
-def python(*arguments, check=True, **options):
+def python(*arguments, check=True, seconds=400, **options):
+    """A run that hangs fails the test, and is killed with every process that it started."""
     environment = {**os.environ, "PYTHONPATH": str(REPOSITORY), **options.pop("env", {})}
-    done = subprocess.run(
-        [sys.executable, *map(str, arguments)], capture_output=True, text=True, env=environment, timeout=500, **options
+    command, streams = [sys.executable, *map(str, arguments)], {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, env=environment, start_new_session=True, **streams, **options) as process:
+        try:
+            outputs = process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            pytest.fail(f"Still running after {seconds} s: {process.communicate()}")
+    done = subprocess.CompletedProcess(
+        command, process.returncode, *(text.decode(errors="replace") for text in outputs)
     )
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done

@@ -1,4 +1,5 @@
 import ast
+from graphlib import TopologicalSorter
 
 from tests.support import REPOSITORY, python
 
@@ -37,6 +38,20 @@ def test_imports_run_one_way():
             for package, part, *_ in (f"{name}.".split(".") for name in imports_of(path)):
                 assert package != "uda_lightning" or part in LAYERS[depth:], f"{path} imports {part}"
                 assert package != "lightning" or depth < LAYERS.index("networks"), f"{path} imports Lightning"
+
+
+def test_no_module_imports_itself_through_others():
+    paths = (REPOSITORY / "uda_lightning").rglob("*.py")
+    modules = {".".join(path.relative_to(REPOSITORY).with_suffix("").parts): path for path in paths}
+
+    def module_of(name):
+        parent = name.rpartition(".")[0]
+        return next(
+            (known for known in (name, f"{name}.__init__", parent, f"{parent}.__init__") if known in modules), None
+        )
+
+    graph = {name: set(map(module_of, imports_of(path))) - {None} for name, path in modules.items()}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(modules)  # a circle raises
 
 
 def test_the_command_line_starts_without_the_heavy_libraries():

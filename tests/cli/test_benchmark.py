@@ -106,3 +106,13 @@ def test_tables_mark_what_is_published_or_oracle_and_keep_names_as_text():
     )
     assert "x,'=A_1" in Path("table.csv").read_text()
     assert r"=A\_1$|$$<$b$>$ (oracle) & 2 & 30.0 $\pm$ 14.1" in Path("table.tex").read_text()
+
+
+def test_a_table_that_was_edited_is_kept(points_arguments, started):
+    write_suite(points_arguments, seeds=[0])
+    run("benchmark", "suite.yaml", "--table_only")
+    Path("runs/suite/table.md").write_text("with my remarks")
+    run("benchmark", "suite.yaml", status=2)
+    assert not started and Path("runs/suite/table.md").read_text() == "with my remarks"
+    run("benchmark", "suite.yaml", "--table_only", "--overwrite")
+    assert "Scenario" in Path("runs/suite/table.md").read_text()

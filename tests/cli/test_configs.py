@@ -1,5 +1,6 @@
 import inspect
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from tests.support import (
 )
 from uda_lightning import AdaptationModule
 from uda_lightning.methods import METHODS
+from uda_lightning.methods.extras import Extras
 from uda_lightning.runs.configs import bundled_names, read_config
 from uda_lightning.runs.parsing import RunConfig
 from uda_lightning.runs.suites import jobs_of
@@ -102,11 +104,11 @@ def test_every_overlay_trains_and_tests_from_its_checkpoint(name):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_an_overlay_gives_exactly_its_method(recipe):
-    shared = {name: parameter.default for name, parameter in inspect.signature(AdaptationModule).parameters.items()}
+    shared = [*inspect.signature(AdaptationModule).parameters, *asdict(Extras())]
     alone = RunConfig("fit", ["--config", recipe, *FOLDERS]).settings()
     for name, method in METHODS.items():
         settings = RunConfig("fit", ["--config", recipe, "--config", f"method/{name}.yaml", *FOLDERS]).settings()
-        arguments, defaults = settings["model"]["init_args"], {}
+        arguments, defaults = settings["model"]["init_args"], asdict(Extras())
         for kind in reversed(method.__mro__[: method.__mro__.index(AdaptationModule) + 1]):
             defaults |= {option: parameter.default for option, parameter in inspect.signature(kind).parameters.items()}
         kept = ("backbone", "backbone_options", "bottleneck_dim", "freeze_backbone", "optimizer", "learning_rate")
@@ -114,7 +116,7 @@ def test_an_overlay_gives_exactly_its_method(recipe):
         assert arguments == {
             option: alone["model"]["init_args"][option] if option in kept else defaults[option] for option in arguments
         }
-        assert arguments.keys() - shared.keys() <= read_config(f"method/{name}.yaml")["model"]["init_args"].keys()
+        assert arguments.keys() - set(shared) <= read_config(f"method/{name}.yaml")["model"]["init_args"].keys()
         assert (
             settings["model"]["class_path"] == f"uda_lightning.{method.__name__}"
             and settings["self_training"]["rounds"] == 0
@@ -192,3 +194,37 @@ def test_the_oracle_is_source_only_on_other_data():
         **read_config("method/source_only.yaml"),
         "data": {"init_args": {"oracle": True}},
     }
+
+
+def test_a_section_that_is_written_twice_is_refused(capsys):
+    Path("mine.yaml").write_text("data:\n  batch_size: 4\ntrainer:\n  max_epochs: 3\ndata:\n  num_points: 8\n")
+    run("fit", "--config=points_cpu.yaml", "--config=mine.yaml", *FOLDERS, status=2)
+    assert "data is set on line 1 and again on line 5" in capsys.readouterr().err
+
+
+def test_what_an_anchor_brings_in_may_be_overridden():
+    Path("mine.yaml").write_text("a: &a {x: 1, y: 2}\nb: &b {<<: *a, x: 3}\nc: {<<: *b, y: 4}\n")
+    assert read_config("mine.yaml") == {"a": {"x": 1, "y": 2}, "b": {"x": 3, "y": 2}, "c": {"x": 3, "y": 4}}
+
+
+@pytest.mark.parametrize(
+    "model", ["{init_args: {backbone_options: {dropout: 0.1}}}", "{backbone_options: {dropout: 0.1}}"]
+)
+def test_an_overlays_backbone_options_merge_as_the_flag_does(model):
+    Path("mine.yaml").write_text(f"model: {model}")
+    by_overlay, by_flag = (
+        RunConfig("fit", ["--config=points_cpu.yaml", last, *FOLDERS]).settings()
+        for last in ("--config=mine.yaml", "--model.backbone_options.dropout=0.1")
+    )
+    assert by_overlay == by_flag and by_flag["model"]["init_args"]["backbone_options"]["pooled_width"] == 256
+
+
+def test_no_overlay_names_a_recipes_part():
+    for name in METHODS:
+        overlay = read_config(f"method/{name}.yaml")
+        assert overlay["recipe_extras"] is False and not overlay["model"]["init_args"].keys() & asdict(Extras())
+
+
+def test_a_suite_keeps_windows_paths():
+    suite = {"scenarios": {"a": r'--data.source C:\data\cad --data.target "D:\my scans\#2"'}, "methods": ["mcc"]}
+    assert jobs_of(suite, [])[0].arguments[1:4:2] == [r"C:\data\cad", r"D:\my scans\#2"]

@@ -1,12 +1,14 @@
 """Runs that are really killed, and runs that really have two processes."""
 
 import csv
+import os
 import signal
 from pathlib import Path
 
 import pytest
 
 from tests.support import REPOSITORY, assert_identical, fit_run, python, results_of, run, weights_of, write_clouds
+from uda_lightning import PTSFA
 from uda_lightning.runs.metrics_file import read_metrics
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model may have collapsed")
@@ -81,4 +83,26 @@ def test_two_processes_count_each_sample_once_and_resume_exactly(points_argument
 
 
 def test_every_method_trains_on_two_processes_that_stay_in_step():
-    assert python(REPOSITORY / "tests" / "cli" / "two_processes.py").stdout.count("in step") >= 25
+    assert python(REPOSITORY / "tests" / "cli" / "two_processes.py").stdout.count("in step") >= 28
+
+
+def test_a_job_that_slurm_starts_again_goes_on_where_it_stopped(points_arguments, monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_ID", "4711")
+    unbroken = fit_run(*points_arguments, root="unbroken")
+    losses, epochs = PTSFA.losses, []
+
+    def preempted(self, batch):
+        if self.current_epoch == 2 and "SLURM_RESTART_COUNT" not in os.environ:
+            raise OSError("The node went down.")
+        epochs.append(self.current_epoch)
+        return losses(self, batch)
+
+    monkeypatch.setattr(PTSFA, "losses", preempted)
+    run("fit", *points_arguments, status=1)
+    monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
+    run("fit", *points_arguments)
+    (folder,) = Path("runs").iterdir()
+    assert epochs == [0, 0, 1, 1, 2, 2]
+    assert_identical(weights_of(folder), weights_of(unbroken))
+    run("fit", *points_arguments, "--seed_everything=1")  # the job's next command is another run
+    assert len(list(Path("runs").iterdir())) == 2

@@ -2,10 +2,12 @@
 
 import lightning as L
 import torch
+from lightning.pytorch.callbacks import RichProgressBar, TQDMProgressBar
+from lightning.pytorch.loggers import CSVLogger, WandbLogger
 
 from tests.support import assert_identical, fit, small
-from uda_lightning import IDAL, FixBi
-from uda_lightning.callbacks import SelfTraining
+from uda_lightning import IDAL, FixBi, SourceOnly
+from uda_lightning.callbacks import RunProgress, SaveCheckpoints, SelfTraining
 from uda_lightning.methods import METHODS
 from uda_lightning.testing import toy_data, toy_model
 
@@ -38,7 +40,29 @@ class Compare(L.Callback):
         assert_identical(*everyones(state))
 
 
+class Talkative(SourceOnly):
+    """As a user might write it: a value reduced across processes, and a term that only some batches have."""
+
+    def losses(self, batch):
+        terms = super().losses(batch)
+        self.log("mine", float(self.global_rank), on_step=False, on_epoch=True, sync_dist=True, batch_size=1)
+        return terms | {"rare": 0 * terms["source"]} if self.global_rank == self.global_step % 2 == 1 else terms
+
+
+def with_each_bar_and_logger():
+    loggers = [CSVLogger("logs"), WandbLogger(mode="offline"), False]
+    for bar, logger in zip((TQDMProgressBar(), RichProgressBar(), RunProgress()), loggers, strict=True):
+        callbacks = [bar, SaveCheckpoints("saved"), SelfTraining(1, 1)]
+        options = {"devices": 2, "strategy": "ddp", "enable_checkpointing": True, "num_sanity_val_steps": 2}
+        model, data = toy_model(Talkative), toy_data()
+        trainer = fit(model, data, epochs=2, callbacks=callbacks, logger=logger, **options)
+        trainer.test(model, datamodule=data, verbose=False)
+        if trainer.is_global_zero:
+            print(type(bar).__name__, "in step")
+
+
 if __name__ == "__main__":
+    with_each_bar_and_logger()
     for method in METHODS.values():
         tasks = (
             ["images"] if method is FixBi else [{"classification": "points"}.get(task, task) for task in method.tasks]

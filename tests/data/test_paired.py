@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 import torch
-from torch.utils.data import TensorDataset
+from torch.utils.data import DataLoader, TensorDataset
 
 from uda_lightning.data import Domain, PairedDataModule, ScoredTargetBatch, Splits
 from uda_lightning.data.pairing import PairSampler
@@ -67,3 +67,31 @@ def test_evaluation_leaves_the_random_generators_alone():
     data, before = PairedDataModule(labelled(4), labelled(4)), torch.get_rng_state()
     list(data.predict_dataloader())
     assert torch.equal(torch.get_rng_state(), before)
+
+
+INPUTS = torch.randn(6, 4)
+
+
+@pytest.mark.parametrize(
+    ("source", "remedy"),
+    [
+        ([{"image": row, "label": 0} for row in INPUTS], "not a dict of image, label. Wrap it"),
+        ([(row, "bed") for row in INPUTS], "the text 'bed'. Give the data class_names"),
+        (TensorDataset(INPUTS, torch.eye(3).repeat(2, 1)), "one-hot vectors.*argmax"),
+        (TensorDataset(INPUTS, torch.full((6, 2), 0.5)), "soft labels.*argmax"),
+        (DataLoader(labelled(6)), "is a DataLoader. Give its `.dataset`"),
+        (iter(labelled(6)), "must have a length"),
+        (TensorDataset(INPUTS.index_fill(0, torch.tensor(4), torch.nan), torch.arange(6) % 2), "item 4 holds NaN"),
+    ],
+)
+def test_what_a_data_set_may_not_give_is_named_with_its_remedy(source, remedy):
+    with pytest.raises(DataError, match=remedy):
+        data = PairedDataModule(source, labelled(6), batch_size=6)
+        data.setup("fit")
+        next(iter(data.train_dataloader()))
+
+
+def test_labels_may_be_class_names():
+    named = [(row, ("bed", "sofa")[place % 2]) for place, row in enumerate(INPUTS)]
+    data = PairedDataModule(named, named, class_names=["sofa", "bed"])
+    assert next(iter(data.test_dataloader()[-1])).labels.tolist() == [1, 0] * 3

@@ -33,12 +33,8 @@ def _prepare(sample: Sample, preparation: ImagePreparation) -> NDArray:
 
 @torch.no_grad()
 def _features(backbone: nn.Module, inputs: NDArray, device: torch.device) -> NDArray:
-    return (
-        backbone(torch.from_numpy(inputs).to(device, next(backbone.parameters(), torch.empty(0)).dtype))
-        .float()
-        .cpu()
-        .numpy()
-    )
+    dtype = next(backbone.parameters(), torch.empty(0)).dtype
+    return backbone(torch.from_numpy(inputs).to(device, dtype)).float().cpu().numpy()
 
 
 def _probe(backbone: nn.Module, size: int, device: torch.device) -> NDArray:

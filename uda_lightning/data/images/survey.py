@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from uda_lightning.data.cache import attempt_all, cached_rows, fingerprint
+from uda_lightning.data.cache import cached_rows, fingerprint
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.images.deep import Extent, ValueRange, common_range
 from uda_lightning.data.images.readers import deep_extent
+from uda_lightning.data.workers import attempt_all
 
 
 def measured_range(samples: list[Sample], description: str) -> ValueRange | None:
