@@ -13,7 +13,7 @@ import torch
 from tests.support import CLASSES, write_bodies, write_clouds, write_shards
 from uda_lightning.data import IGNORED, Domain, PointCloudDataModule
 from uda_lightning.data.cache import cached_rows
-from uda_lightning.data.points import datamodule
+from uda_lightning.data.points import records
 from uda_lightning.errors import DataError
 
 
@@ -124,7 +124,7 @@ def test_the_cache_is_rebuilt_only_when_a_file_or_a_setting_changes(monkeypatch)
     first = training_points(prepared())
     assert {path: path.stat().st_mtime_ns for path in Path().rglob("*")} == before  # so the data may be read-only
     with monkeypatch.context() as patch:
-        patch.setattr(datamodule, "read_cloud", None)
+        patch.setattr(records, "read_cloud", None)
         assert torch.equal(training_points(prepared()), first)
     assert not torch.equal(training_points(prepared(target_up_axis="y")), first)
     changed = Path("scans/bed/0_0.npy")

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -18,9 +18,11 @@ from uda_lightning.data.cache import attempt_all
 from uda_lightning.data.catalog import Sample, find_files
 from uda_lightning.data.images.preparation import ImagePreparation
 from uda_lightning.data.images.readers import IMAGE_SUFFIXES, as_rgb, read_image
+from uda_lightning.data.points.array_files import OpenStack
 from uda_lightning.data.points.arrays import from_array
+from uda_lightning.data.points.columns import parse_layout
 from uda_lightning.data.points.preparation import PointPreparation
-from uda_lightning.data.points.readers import POINT_SUFFIXES, read_cloud, stacked_rows
+from uda_lightning.data.points.readers import POINT_SUFFIXES, read_cloud, stacked_rows, warn_if_organised
 from uda_lightning.errors import CheckpointError, DataError, reading, require
 from uda_lightning.inference.loading import load
 from uda_lightning.methods import AdaptationModule
@@ -41,8 +43,9 @@ class Prediction:
     features: NDArray[np.float32]  # (D,)
     # For segmentation, a row for every original point or mesh vertex, in the file's order:
     points: NDArray[np.float64] | None = None
-    point_labels: NDArray[np.int64] | None = None  # the source's ids, or `no_label` for invalid and abstained points
+    point_labels: NDArray[np.int64] | None = None  # the source's ids, or `no_label` for removed and abstained points
     point_confidence: NDArray[np.float32] | None = None
+    removed_points: int = 0  # a cloud's invalid returns and strays
 
 
 class Predictions(list[Prediction]):
@@ -54,7 +57,8 @@ class Predictions(list[Prediction]):
 class _Prepared(NamedTuple):
     inputs: NDArray
     points: NDArray | None = None
-    nearest: NDArray | None = None  # for each original point the nearest sampled one, or -1 if it is invalid
+    nearest: NDArray | None = None  # for each original point the nearest sampled one, or -1 if it was removed
+    removed_points: int = 0
 
 
 def preparation_of(model: AdaptationModule) -> Preparation:
@@ -76,7 +80,9 @@ def label_ids(model: AdaptationModule) -> tuple[NDArray[np.int64], int]:
     return ids, min(-1, int(ids.min()) - 1)
 
 
-def _prepare(item: Sample | tuple[int, NDArray | Image.Image], preparation: Preparation, per_point: bool) -> _Prepared:
+def _prepare(
+    item: Sample | tuple[int, NDArray | Image.Image], preparation: Preparation, per_point: bool, stack: OpenStack
+) -> _Prepared:
     name = item if isinstance(item, Sample) else f"input {item[0]}"
     if isinstance(preparation, ImagePreparation):
         if isinstance(item, Sample):
@@ -91,18 +97,18 @@ def _prepare(item: Sample | tuple[int, NDArray | Image.Image], preparation: Prep
             image = Image.fromarray(item[1]) if isinstance(item[1], np.ndarray) else item[1]
             return _Prepared(preparation(as_rgb(image)).numpy())
 
-    cloud = read_cloud(item.path, item.row) if isinstance(item, Sample) else None
+    cloud = read_cloud(item.path, item.row, None, preparation.columns, stack) if isinstance(item, Sample) else None
     with reading(name):
-        cloud = cloud or from_array(np.asarray(item[1]))
+        cloud = cloud or from_array(np.asarray(item[1]), None, parse_layout(preparation.columns))
         prepared = preparation(cloud)
     if not per_point:
-        return _Prepared(prepared.points)
+        return _Prepared(prepared.points, removed_points=prepared.removed_points)
     from scipy.spatial import KDTree
 
-    valid = cloud.is_valid()
-    nearest = np.full(len(valid), -1, np.int32)
-    nearest[valid] = KDTree(prepared.originals).query(cloud.points[valid], workers=torch.get_num_threads())[1]
-    return _Prepared(prepared.points, cloud.points, nearest)
+    kept = prepared.kept
+    nearest = np.full(len(kept), -1, np.int32)
+    nearest[kept] = KDTree(prepared.originals).query(cloud.points[kept], workers=torch.get_num_threads())[1]
+    return _Prepared(prepared.points, cloud.points, nearest, prepared.removed_points)
 
 
 def find_samples(location: Path, preparation: Preparation) -> Iterator[Sample | DataError]:
@@ -112,21 +118,30 @@ def find_samples(location: Path, preparation: Preparation) -> Iterator[Sample | 
     yield from errors
     if not paths:
         yield DataError(f"{location} has no {'point clouds' if is_points else 'images'}.")
+    columns = preparation.columns if isinstance(preparation, PointPreparation) else None
+    rows_by_file = {}
     for path in paths:
         try:
-            rows = stacked_rows(path) if is_points else None
+            rows = rows_by_file[path] = stacked_rows(path, columns) if is_points else None
         except DataError as error:
             yield error
         else:
             yield from [Sample(path)] if rows is None else (Sample(path, row) for row in range(len(rows)))
+    warn_if_organised(rows_by_file, columns)
 
 
 def predict_each(
-    model: AdaptationModule, items: Sequence[Sample | tuple[int, NDArray | Image.Image]], min_confidence: float = 0.0
+    model: AdaptationModule,
+    items: Sequence[Sample | tuple[int, NDArray | Image.Image]],
+    min_confidence: float = 0.0,
+    preparation: Preparation | None = None,
 ) -> Iterator[Prediction | DataError]:
     """Samples pass through the network one at a time, so that no result depends on its neighbours, even by rounding."""
     require(0 <= min_confidence <= 1, "min_confidence is a probability, from 0 to 1.")
-    prepare = partial(_prepare, preparation=preparation_of(model), per_point=model.per_point)
+    stack = OpenStack()
+    prepare = partial(
+        _prepare, preparation=preparation or preparation_of(model), per_point=model.per_point, stack=stack
+    )
     was_training = model.training
     model.eval()
     try:
@@ -137,6 +152,7 @@ def predict_each(
             path, index = (item.path, item.row) if isinstance(item, Sample) else (None, item[0])
             yield _predict_one(model, prepared, path, index, min_confidence)
     finally:
+        stack.close()
         model.train(was_training)
 
 
@@ -150,9 +166,11 @@ def _predict_one(
     confidence, classes = probabilities.max(-1), probabilities.argmax(-1)
     if prepared.nearest is None:
         name = model.class_names[classes] if confidence >= min_confidence else None
-        return Prediction(path, index, name, float(confidence), probabilities, features)
+        return Prediction(
+            path, index, name, float(confidence), probabilities, features, removed_points=prepared.removed_points
+        )
     ids, no_label = label_ids(model)
-    # An invalid point's index of -1 finds the entry that is appended here.
+    # A removed point's index of -1 finds the entry that is appended here.
     labels = np.append(np.where(confidence >= min_confidence, ids[classes], no_label), no_label)[prepared.nearest]
     point_confidence = np.append(confidence, np.float32(0))[prepared.nearest]
     commonest = model.class_names[np.bincount(classes).argmax()]
@@ -166,11 +184,16 @@ def _predict_one(
         prepared.points,
         labels,
         point_confidence,
+        prepared.removed_points,
     )
 
 
 def predict(
-    model: AdaptationModule | str | PathLike[str], inputs: Input | Iterable[Input], min_confidence: float = 0.0
+    model: AdaptationModule | str | PathLike[str],
+    inputs: Input | Iterable[Input],
+    min_confidence: float = 0.0,
+    columns: str | None = None,
+    remove_strays: bool | None = None,
 ) -> Predictions:
     """Classify or segment files, folders or arrays. An unreadable input is reported and costs no other result.
 
@@ -178,10 +201,21 @@ def predict(
         model: A checkpoint's path, or a loaded model, which is run on the device it is on.
         inputs: One or many of: a path, a raw cloud `(N, 3)` or stack `(n, N, 3)`, a PIL image or a uint8 image array.
         min_confidence: Abstain below this probability.
+        columns: The layout of text, raw .bin and plain arrays, such as "id,x,y,z". The target's, unless given.
+        remove_strays: Whether to drop zero-filled returns, LAS noise and far outliers. By default as in training.
     """
     model = model if isinstance(model, AdaptationModule) else load(model)
     preparation = preparation_of(model)
-    sample_ndim = 2 if isinstance(preparation, PointPreparation) else 3
+    if isinstance(preparation, PointPreparation):
+        preparation = replace(
+            preparation,
+            columns=preparation.columns if columns is None else columns,
+            remove_strays=preparation.remove_strays if remove_strays is None else remove_strays,
+        )
+        sample_ndim = 2 + parse_layout(preparation.columns).is_organised
+    else:
+        require(columns is None and remove_strays is None, "columns and remove_strays are for models of point clouds.")
+        sample_ndim = 3
     is_single = (
         isinstance(inputs, str | PathLike | Image.Image) or getattr(inputs, "ndim", sample_ndim + 1) <= sample_ndim
     )
@@ -192,7 +226,8 @@ def predict(
         else:
             found.append((place, given.detach().cpu().numpy() if isinstance(given, Tensor) else given))
     results = [item for item in found if isinstance(item, DataError)]
-    results += predict_each(model, [item for item in found if not isinstance(item, DataError)], min_confidence)  # type: ignore[arg-type]
+    items = [item for item in found if not isinstance(item, DataError)]
+    results += predict_each(model, items, min_confidence, preparation)  # type: ignore[arg-type]
     predictions = Predictions(result for result in results if isinstance(result, Prediction))
     predictions.errors = [str(result) for result in results if isinstance(result, DataError)]
     if predictions.errors:

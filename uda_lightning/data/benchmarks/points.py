@@ -42,6 +42,7 @@ class PointDA10(PointCloudDataModule):
         target: The domain to adapt to.
         root: The unpacked folder, the archive, or where to download it.
         download: Fetch the archive if it is missing.
+        remove_strays: Off, since the published protocol uses every point.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class PointDA10(PointCloudDataModule):
         target: PointDADomain = "shapenet",
         root: str = "data/pointda",
         download: bool = True,
+        remove_strays: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(
@@ -58,6 +60,7 @@ class PointDA10(PointCloudDataModule):
             source_up_axis="z" if source == "modelnet" else "y",
             target_up_axis="z" if target == "modelnet" else "y",
             per_point=False,
+            remove_strays=remove_strays,
             **kwargs,
         )
         self.root, self.download = Path(root).expanduser(), download
@@ -88,9 +91,19 @@ class GraspNetPC10(PointCloudDataModule):
         target: GraspNetDomain = "kinect",
         root: str = "data/graspnet",
         download: bool = True,
+        remove_strays: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(source, target, normalize="none", rotate=False, jitter=0.0, per_point=False, **kwargs)
+        super().__init__(
+            source,
+            target,
+            normalize="none",
+            rotate=False,
+            jitter=0.0,
+            per_point=False,
+            remove_strays=remove_strays,
+            **kwargs,
+        )
         self.root, self.download = Path(root).expanduser(), download
 
     def scan(self, location: Path, domain: Domain) -> Catalog:
@@ -117,9 +130,20 @@ class PointSegDA(PointCloudDataModule):
         root: str = "data/pointsegda",
         download: bool = True,
         num_points: int = 2048,
+        label_column: int | str = 3,
+        remove_strays: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(source, target, num_points=num_points, normalize="none", per_point=True, **kwargs)
+        super().__init__(
+            source,
+            target,
+            num_points=num_points,
+            normalize="none",
+            per_point=True,
+            label_column=label_column,
+            remove_strays=remove_strays,
+            **kwargs,
+        )
         self.root, self.download = Path(root).expanduser(), download
 
     def scan(self, location: Path, domain: Domain) -> Catalog:

@@ -24,8 +24,10 @@ class Cloud:
     points: NDArray[np.float64]  # (N, 3)
     labels: NDArray | None = None  # (N,)
     faces: NDArray[np.int64] | None = None  # (F, 3)
+    is_noise: NDArray[np.bool_] | None = None  # (N,), where the file itself marks points as not to be used
+    labels_are_unnamed: bool = False  # they are a lone fourth column, which may as well be something else
 
-    def is_valid(self) -> NDArray[np.bool_]:
+    def is_finite(self) -> NDArray[np.bool_]:
         return np.asarray(np.isfinite(self.points).all(1))
 
 
@@ -33,7 +35,9 @@ def check_count(promised: int, present: int | None = None) -> None:
     """Refuse a header that promises too many points, or other than the file holds."""
     if promised > MAX_POINTS:
         raise DataError(f"it declares {promised:,} points, and the limit is {MAX_POINTS:,}")
-    if present is not None and present != promised:
+    if present is not None and present > promised:
+        raise DataError(f"it declares {promised:,} rows but holds {present:,}; correct the count in its header")
+    if present is not None and present < promised:
         raise DataError(f"it declares {promised:,} rows but holds {present:,}, so it is cut off or damaged")
 
 
@@ -48,13 +52,6 @@ def label_field(names: Iterable[str], wanted: LabelColumn) -> str | None:
     by_plain_name = {name.lower().removeprefix("scalar_"): name for name in fields}
     candidates = _LABEL_NAMES if wanted == AUTO else (wanted.lower().removeprefix("scalar_"),)
     return next((by_plain_name[name] for name in candidates if name in by_plain_name), None)
-
-
-def label_position(columns: int, wanted: LabelColumn) -> int | None:
-    """Which unnamed column holds the labels. Only a lone column after x, y and z is taken unasked."""
-    if isinstance(wanted, int):
-        return wanted if wanted < columns else None
-    return 3 if wanted == AUTO and columns == 4 else None
 
 
 def from_fields(records: NDArray | dict[str, NDArray], wanted: LabelColumn) -> Cloud:

@@ -1,12 +1,13 @@
 """Point clouds from folders, for classification or per-point segmentation."""
 
-import hashlib
 import math
+import warnings
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
+from contextlib import closing
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,29 +19,21 @@ from uda_lightning.data.batches import IGNORED, Domain
 from uda_lightning.data.cache import CachedRows, all_or_errors, attempt_all, cached_rows, fingerprint
 from uda_lightning.data.catalog import Catalog, Sample, scan_folder
 from uda_lightning.data.files import FileDataModule
-from uda_lightning.data.points.cloud import AUTO, LabelColumn
+from uda_lightning.data.points.array_files import OpenStack
+from uda_lightning.data.points.cloud import AUTO
 from uda_lightning.data.points.preparation import Normalization, PointPreparation, UpAxis
-from uda_lightning.data.points.readers import POINT_SUFFIXES, read_cloud, stacked_rows
-from uda_lightning.errors import DataError, reading, require, some_of
+from uda_lightning.data.points.readers import POINT_SUFFIXES, side_files, stacked_rows, warn_if_organised
+from uda_lightning.data.points.records import Labelling, prepare_record, record_type
+from uda_lightning.errors import DataError, require, some_of
 
 
-def _record_type(num_points: int, per_point: bool) -> np.dtype:
-    labels = ("labels", np.int64, (num_points if per_point else 0,))
-    return np.dtype([("key", np.uint64), ("labelled", np.int64), ("points", np.float32, (num_points, 3)), labels])
+class CloudSummary(NamedTuple):
+    """A domain's clouds, with a row for each sample of its catalog."""
 
-
-def _prepare(job: tuple[Sample, PointPreparation], label_column: LabelColumn) -> NDArray:
-    sample, preparation = job
-    cloud = read_cloud(sample.path, sample.row, label_column)
-    with reading(sample):
-        prepared = preparation(cloud)
-    record = np.zeros((), _record_type(preparation.num_points, label_column is not None))
-    record["points"] = prepared.points
-    record["key"] = int.from_bytes(hashlib.blake2b(prepared.points.tobytes(), digest_size=8).digest())
-    # A fourth column of fractions is an intensity, not a label.
-    if prepared.labels is not None and np.all(np.mod(prepared.labels, 1) == 0):
-        record["labelled"], record["labels"] = 1, prepared.labels
-    return record
+    points: NDArray[np.int64]  # in the file, invalid ones included; a mesh's vertices
+    removed_points: NDArray[np.int64]
+    extents: NDArray[np.float64]  # (n, 3), of the kept points, along the file's axes and in its units
+    label_counts: dict[int, int]  # for segmentation, the kept points of all samples that have each id
 
 
 class PreparedClouds(Dataset):
@@ -54,9 +47,10 @@ class PreparedClouds(Dataset):
         label_ids: NDArray[np.int64] | None = None,
         rotate: bool = False,
         jitter: float = 0.0,
+        has_point_labels: NDArray[np.bool_] | None = None,
     ) -> None:
         self.cache, self.rows, self.labels, self.label_ids = cache, rows, labels, label_ids
-        self.rotate, self.jitter = rotate, jitter
+        self.rotate, self.jitter, self.has_point_labels = rotate, jitter, has_point_labels
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -72,9 +66,8 @@ class PreparedClouds(Dataset):
             points += torch.randn_like(points).clamp_(-2, 2).mul_(self.jitter)
         if self.label_ids is not None:
             matches = record["labels"][:, None] == self.label_ids
-            return points, torch.from_numpy(
-                np.where(matches.any(1) & bool(record["labelled"]), matches.argmax(1), IGNORED)
-            )
+            is_labelled = self.has_point_labels is None or self.has_point_labels[self.rows[index]]
+            return points, torch.from_numpy(np.where(matches.any(1) & is_labelled, matches.argmax(1), IGNORED))
         if self.labels is None:
             return points
         label = self.labels[self.rows[index]]
@@ -96,6 +89,9 @@ class PointCloudDataModule(FileDataModule):
         per_point: Segmentation: every point has a label, and folders are not classes.
         label_column: For segmentation, the labels' field name, or their column counted from 0.
         ignore_label: For segmentation, an id that means "not labelled".
+        remove_strays: Drop zero-filled returns, LAS noise and far outliers. NaN is dropped in any case.
+        source_columns: The layout of the source's text, raw .bin and plain arrays, such as id,x,y,z or x,y,z,label.
+        target_columns: The same for the target.
     """
 
     def __init__(
@@ -111,12 +107,15 @@ class PointCloudDataModule(FileDataModule):
         per_point: bool = False,
         label_column: int | str = AUTO,
         ignore_label: int | None = None,
+        remove_strays: bool = True,
+        source_columns: str | None = None,
+        target_columns: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(source, target, **kwargs)
         self.preparations = {
-            Domain.SOURCE: PointPreparation(num_points, normalize, source_up_axis),
-            Domain.TARGET: PointPreparation(num_points, normalize, target_up_axis),
+            Domain.SOURCE: PointPreparation(num_points, normalize, source_up_axis, remove_strays, source_columns),
+            Domain.TARGET: PointPreparation(num_points, normalize, target_up_axis, remove_strays, target_columns),
         }
         self.rotate, self.jitter = rotate, jitter
         self.per_point, self.label_column, self.ignore_label = per_point, label_column, ignore_label
@@ -128,13 +127,21 @@ class PointCloudDataModule(FileDataModule):
             str(ignore_label) not in (self.given_class_names or ()), "ignore_label cannot be one of the class_names."
         )
         self._caches: dict[Domain, CachedRows] = {}
+        self._labelled: dict[Domain, NDArray[np.bool_]] = {}
+        self._stack = OpenStack()
 
     @property
     def preprocessing(self) -> dict[str, Any]:
-        return {"kind": PointPreparation.kind, **asdict(self.preparations[Domain.TARGET])}
+        return self.preparations[Domain.TARGET].settings()
 
     def scan(self, location: Path, domain: Domain) -> Catalog:
-        catalog = scan_folder(location, POINT_SUFFIXES, stacked_rows, folders_are_classes=not self.per_point)
+        columns, rows_by_file = self.preparations[domain].columns, dict[Path, list[int | None] | None]()
+
+        def rows_of(path: Path) -> list[int | None] | None:
+            return rows_by_file.setdefault(path, stacked_rows(path, columns))
+
+        catalog = scan_folder(location, POINT_SUFFIXES, rows_of, folders_are_classes=not self.per_point)
+        warn_if_organised(rows_by_file, columns)
         return Catalog([sample._replace(label=None) for sample in catalog.samples]) if self.per_point else catalog
 
     def preparation(self, domain: Domain, sample: Sample) -> PointPreparation:
@@ -142,29 +149,61 @@ class PointCloudDataModule(FileDataModule):
         return self.preparations[domain]
 
     def read_sample(self, domain: Domain, sample: Sample) -> NDArray:
-        return _prepare((sample, self.preparation(domain, sample)), None)["points"]
+        return prepare_record((sample, self.preparation(domain, sample)), None, self._stack)["points"]
 
     def _cache(self, domain: Domain) -> CachedRows:
         if domain not in self._caches:
             samples = self.catalog(domain).samples
             preparations = [self.preparation(domain, sample) for sample in samples]
             label_column = self.label_column if self.per_point else None
-            key = fingerprint(samples, [label_column, [repr(preparation) for preparation in preparations]])
-            prepare, jobs = partial(_prepare, label_column=label_column), list(zip(samples, preparations, strict=True))
-            self._caches[domain] = cached_rows(
-                key,
-                len(samples),
-                _record_type(self.preparations[domain].num_points, self.per_point),
-                lambda: all_or_errors(attempt_all(prepare, jobs, f"Preparing the {domain}")),
-            )
+            beside = [Sample(file) for sample in samples for file in side_files(sample.path, label_column)]
+            key = fingerprint(samples + beside, [label_column, [repr(preparation) for preparation in preparations]])
+            prepare = partial(prepare_record, label_column=label_column, stack=self._stack)
+            jobs = list(zip(samples, preparations, strict=True))
+            with closing(self._stack):
+                self._caches[domain] = cached_rows(
+                    key,
+                    len(samples),
+                    record_type(self.preparations[domain].num_points, self.per_point),
+                    lambda: all_or_errors(attempt_all(prepare, jobs, f"Preparing the {domain}")),
+                )
         return self._caches[domain]
 
     def content_keys(self, domain: Domain) -> list[int]:
         return self._cache(domain).rows["key"].tolist()
 
+    def summary(self, domain: Domain) -> CloudSummary:
+        """What the domain's files hold. This prepares them, so an unreadable one is an error."""
+        records, counts = self._cache(domain).rows, Counter[int]()
+        for row in np.flatnonzero(self._has_point_labels(domain)):
+            ids, id_counts = records["ids"][row], records["id_counts"][row]
+            counts.update(dict(zip(ids[id_counts > 0].tolist(), id_counts[id_counts > 0].tolist(), strict=True)))
+        points, removed, extents = (np.array(records[field]) for field in ("file_points", "removed_points", "extent"))
+        return CloudSummary(points, removed, extents, dict(sorted(counts.items())))
+
+    def _has_point_labels(self, domain: Domain) -> NDArray[np.bool_]:
+        """For each sample. A bare fourth column counts only if it looks like labels in every file that has one."""
+        if domain not in self._labelled:
+            is_wanted = domain is Domain.SOURCE or self.target_labelled
+            labelling = self._cache(domain).rows["labelling"] * is_wanted
+            is_likely, unlikely = labelling == Labelling.LIKELY, np.flatnonzero(labelling == Labelling.UNLIKELY)
+            advice = f"Say what it is with --data.{domain}_columns x,y,z,label or x,y,z,_ ({domain}_columns in Python)."
+            if unlikely.size:
+                files = some_of((self.catalog(domain).samples[row] for row in unlikely), 3)
+                doubt = f"The {domain}'s fourth column is not taken for labels: it does not look like them in {files}."
+                if domain is Domain.SOURCE:
+                    raise DataError(f"{doubt} {advice}")
+                warnings.warn(f"{doubt} {advice}", stacklevel=2)
+            elif is_likely.any():
+                warnings.warn(
+                    f"The {domain}'s fourth column has no name, and is taken for labels. {advice}", stacklevel=2
+                )
+            self._labelled[domain] = (labelling == Labelling.NAMED) | (is_likely & (unlikely.size == 0))
+        return self._labelled[domain]
+
     def _ids_in(self, domain: Domain) -> set[int]:
-        records = self._cache(domain).rows
-        ids = {int(label) for record in records if record["labelled"] for label in np.unique(record["labels"])}
+        labels = self._cache(domain).rows["labels"]
+        ids = {int(label) for row in np.flatnonzero(self._has_point_labels(domain)) for label in np.unique(labels[row])}
         return ids - {self.ignore_label}
 
     @cached_property
@@ -178,11 +217,12 @@ class PointCloudDataModule(FileDataModule):
         return [str(label) for label in ids]
 
     def _require_source_labels(self) -> None:
-        labelled, samples = self._cache(Domain.SOURCE).rows["labelled"], self.catalog(Domain.SOURCE).samples
-        if missing := [samples[row] for row in np.flatnonzero(labelled == 0)]:
+        labelled, samples = self._has_point_labels(Domain.SOURCE), self.catalog(Domain.SOURCE).samples
+        if missing := [samples[row] for row in np.flatnonzero(~labelled)]:
             raise DataError(
                 f"No whole-number label for each point was found in {some_of(missing)}. "
-                "Labels are a fourth column or a field called label or class; set label_column for any other place."
+                "Labels are a field called label or class, a .label or .seg file, or a fourth column; "
+                "set label_column or source_columns for any other place."
             )
 
     def labels(self, domain: Domain) -> list[int | None]:
@@ -200,10 +240,12 @@ class PointCloudDataModule(FileDataModule):
         return [None] * len(self.catalog(domain).samples)
 
     def dataset(self, domain: Domain, rows: list[int], training: bool) -> Dataset:
-        cache, labels, label_ids = self._cache(domain), None, None
+        cache, labels, label_ids, labelled = self._cache(domain), None, None, None
         if not self.per_point:
             found = self.labels(domain)
             labels = found if any(found[row] is not None for row in rows) else None
-        elif (domain is Domain.SOURCE or self.target_labelled) and cache.rows["labelled"][rows].any():
+        elif (labelled := self._has_point_labels(domain))[rows].any():
             label_ids = np.array([int(name) for name in self.class_names])
-        return PreparedClouds(cache, rows, labels, label_ids, self.rotate and training, self.jitter * training)
+        return PreparedClouds(
+            cache, rows, labels, label_ids, self.rotate and training, self.jitter * training, labelled
+        )

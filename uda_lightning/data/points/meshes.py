@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -38,9 +39,10 @@ def read_off(path: Path, wanted: LabelColumn) -> Cloud:
     return Cloud(points, faces=triangles_of(polygons, points))
 
 
-def _joined(loaded: dict) -> Cloud:
+def joined(parts: Iterable[dict]) -> Cloud:
+    """One mesh from parts that each have `vertices`, and perhaps `faces`."""
     points, faces, offset = [np.empty((0, 3))], [], 0
-    for part in loaded["geometry"].values() if "geometry" in loaded else [loaded]:
+    for part in parts:
         vertices = np.asarray(part["vertices"], np.float64)
         triangles = triangles_of(part.get("faces", []), vertices)
         if triangles is not None:
@@ -68,26 +70,30 @@ def read_obj(path: Path, wanted: LabelColumn) -> Cloud:
     return Cloud(points, faces=triangles_of(polygons, points))
 
 
+def _stl_solids(loaded: dict) -> Cloud:
+    return joined(loaded["geometry"].values() if "geometry" in loaded else [loaded])
+
+
 def read_stl(path: Path, wanted: LabelColumn) -> Cloud:
     from trimesh.exchange.stl import load_stl_ascii, load_stl_binary
 
     content = path.read_bytes()
     num_faces = int.from_bytes(content[80:84], "little")
     if len(content) == 84 + 50 * num_faces:
-        return _joined(load_stl_binary(io.BytesIO(content)))
+        return _stl_solids(load_stl_binary(io.BytesIO(content)))
     if b"\0" in content[:1024]:
         check_count(num_faces, max(0, len(content) - 84) // 50)
-        return _joined(load_stl_binary(io.BytesIO(content[: 84 + 50 * num_faces])))
+        return _stl_solids(load_stl_binary(io.BytesIO(content[: 84 + 50 * num_faces])))
     text = _text_of(path)
     if not re.search(r"endsolid[^\n]*\s*\Z", text[-4096:], re.IGNORECASE):
         raise DataError("it does not end with 'endsolid', so it is cut off or not an STL file")
-    return _joined(load_stl_ascii(io.StringIO(text)))
+    return _stl_solids(load_stl_ascii(io.StringIO(text)))
 
 
 def sample_surface(mesh: Cloud, count: int) -> Cloud:
     """Points spread by area, the same every time. Each takes the label of its face's nearest corner."""
     assert mesh.faces is not None
-    faces = mesh.faces[mesh.is_valid()[mesh.faces].all(1)]
+    faces = mesh.faces[mesh.is_finite()[mesh.faces].all(1)]
     corners = mesh.points[faces]
     areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
     if not areas.sum() > 0:

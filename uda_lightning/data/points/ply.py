@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,6 +50,10 @@ def _parse_header(header: str) -> tuple[str | None, list[_Element]]:
                 raise DataError(f"its header's line '{line.strip()}' is not PLY")
     if encoding not in _BYTE_ORDERS:
         raise DataError("its header names no PLY format")
+    for _, _, properties in elements:  # PCL calls every stretch of padding `_`
+        for place, later in enumerate(properties):
+            if any(earlier.name == later.name for earlier in properties[:place]):
+                properties[place] = later._replace(name=f"{later.name} {place}")
     return _BYTE_ORDERS[encoding], [element for element in elements if element.size and element.properties]
 
 
@@ -138,6 +142,13 @@ def _read_text(body: memoryview, elements: list[_Element]) -> dict[str, Columns]
     return found
 
 
+def _strip_triangles(strips: Iterable[Sequence[float]]) -> np.ndarray:
+    """Any three corners in a row make a triangle, unless a -1, which ends a strip, is among them."""
+    corners = np.concatenate([np.append(strip, -1) for strip in strips]).astype(np.int64)
+    triangles = np.stack([corners[:-2], corners[1:-1], corners[2:]], axis=1)
+    return triangles[(triangles != -1).all(1)]
+
+
 def read_ply(path: Path, wanted: LabelColumn) -> Cloud:
     content = path.read_bytes()
     end = re.search(rb"^end_header[ \t]*\r?\n", content[: 1 << 16], re.MULTILINE)
@@ -149,9 +160,11 @@ def read_ply(path: Path, wanted: LabelColumn) -> Cloud:
     body = memoryview(content)[end.end() :]
     found = _read_text(body, elements) if order is None else _read_binary(body, order, elements)
     cloud = from_fields(found["vertex"], wanted)
-    if "face" not in found:
+    faces = found.get("face", found.get("tristrips"))
+    if faces is None:
         return cloud
-    corners = found["face"].get("vertex_indices", found["face"].get("vertex_index"))
+    corners = faces.get("vertex_indices", faces.get("vertex_index"))
     if corners is None:
         raise DataError("its faces have no vertex_indices")
-    return Cloud(cloud.points, cloud.labels, triangles_of(corners, cloud.points))
+    polygons = corners if "face" in found else _strip_triangles(corners)
+    return Cloud(cloud.points, cloud.labels, triangles_of(polygons, cloud.points))

@@ -1,13 +1,16 @@
 """From a file's points to a network's input. Training and prediction share this, and checkpoints record it."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple, get_args
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from uda_lightning.data.points.cloud import Cloud
-from uda_lightning.data.points.readers import surface_points
+from uda_lightning.data.points.columns import parse_layout
+from uda_lightning.data.points.meshes import sample_surface
+from uda_lightning.data.points.readers import require_points
+from uda_lightning.data.points.strays import far_outliers, valid_returns
 from uda_lightning.errors import DataError, require
 from uda_lightning.ops import farthest_points
 
@@ -30,26 +33,57 @@ class PreparedCloud(NamedTuple):
     points: NDArray[np.float32]  # (num_points, 3), what the network sees
     originals: NDArray[np.float64]  # the same points in the file's coordinates
     labels: NDArray | None
+    kept: NDArray[np.bool_]  # for each of the file's points or vertices, whether it was used
+    extent: NDArray[np.float64]  # (3,), the size of what was kept, along the file's axes and in its units
+
+    @property
+    def file_points(self) -> int:
+        return len(self.kept)
+
+    @property
+    def removed_points(self) -> int:
+        return len(self.kept) - int(self.kept.sum())
 
 
 @dataclass(frozen=True)
 class PointPreparation:
-    """Drop invalid returns, centre and scale in float64, sample farthest points, and turn z up."""
+    """Drop invalid returns and strays, centre and scale in float64, sample farthest points, and turn z up."""
 
     kind: ClassVar[str] = "points"
 
     num_points: int = 1024
     normalize: Normalization = "unit_ball"
     up_axis: UpAxis = "z"
+    remove_strays: bool = True  # without it only NaN and infinite points are dropped
+    columns: str | None = None  # the layout with which files are read
 
     def __post_init__(self) -> None:
         require(2 <= self.num_points <= MAX_SAMPLED_POINTS, f"num_points must be from 2 to {MAX_SAMPLED_POINTS}.")
         require(self.normalize in get_args(Normalization), f"normalize must be one of {get_args(Normalization)}.")
         require(self.up_axis in _TO_Z_UP, f"An up axis must be one of {tuple(_TO_Z_UP)}.")
+        parse_layout(self.columns)
+
+    def settings(self) -> dict[str, Any]:
+        """What a checkpoint records. Programs around exported models expect four keys, so defaults add none."""
+        settings = {"kind": self.kind, **asdict(self)}
+        if self.remove_strays:
+            del settings["remove_strays"]
+        if not self.columns:
+            del settings["columns"]
+        return settings
+
+    def _kept(self, cloud: Cloud) -> NDArray[np.bool_]:
+        if not self.remove_strays or cloud.faces is not None:
+            return cloud.is_finite()
+        kept = valid_returns(cloud)
+        kept[kept] = ~far_outliers(cloud.points if kept.all() else cloud.points[kept])
+        return kept
 
     def __call__(self, cloud: Cloud) -> PreparedCloud:
-        surface = surface_points(cloud, mesh_samples=8 * self.num_points)
-        rows = np.arange(len(surface.points))
+        kept = self._kept(cloud)
+        require_points(cloud, kept)
+        surface = cloud if cloud.faces is None else sample_surface(cloud, 8 * self.num_points)
+        rows = np.flatnonzero(kept) if cloud.faces is None else np.arange(len(surface.points))
         # Farthest-point sampling costs N a point. A random subset this much larger covers the shape as well.
         enough = max(MAX_SAMPLED_POINTS, 4 * self.num_points)
         if len(rows) > enough:
@@ -69,6 +103,6 @@ class PointPreparation:
         placed = originals if self.normalize == "none" else originals - centre
         scaled = placed / radius if self.normalize == "unit_ball" else placed
         upright = scaled @ np.array(_TO_Z_UP[self.up_axis], np.float64).T
-        return PreparedCloud(
-            upright.astype(np.float32), originals, None if surface.labels is None else surface.labels[rows]
-        )
+        labels = None if surface.labels is None else surface.labels[rows]
+        extent = np.array([np.ptp(axis[kept]) for axis in cloud.points.T])
+        return PreparedCloud(upright.astype(np.float32), originals, labels, kept, extent)

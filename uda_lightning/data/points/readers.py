@@ -1,51 +1,110 @@
 """One entry point for every point-cloud and mesh format."""
 
+import warnings
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from uda_lightning.data.points.arrays import HDF5_SUFFIXES, read_array, read_kitti, stack_contents
-from uda_lightning.data.points.cloud import MAX_FILE_BYTES, Cloud, LabelColumn
+from uda_lightning.data.points.array_files import HDF5_SUFFIXES, OpenStack
+from uda_lightning.data.points.arrays import read_array, stack_contents
+from uda_lightning.data.points.cloud import AUTO, MAX_FILE_BYTES, Cloud, LabelColumn
+from uda_lightning.data.points.columns import ORGANISED, how_to_name, parse_layout
+from uda_lightning.data.points.gltf import buffer_files, read_gltf
+from uda_lightning.data.points.labels import label_file, read_label_file
 from uda_lightning.data.points.meshes import read_obj, read_off, read_stl, sample_surface
 from uda_lightning.data.points.ply import read_ply
-from uda_lightning.data.points.scanners import read_las, read_pcd
+from uda_lightning.data.points.raw import read_raw
+from uda_lightning.data.points.scanners import read_e57, read_las, read_pcd, read_ptx
+from uda_lightning.data.points.strays import valid_returns
 from uda_lightning.data.points.text import read_text
 from uda_lightning.errors import DataError, reading
 
 MESH_SAMPLES = 32_768
-ARRAY_SUFFIXES = (".npy", ".npz", *HDF5_SUFFIXES)
-_READERS = {
+_NUMPY_SUFFIXES = (".npy", ".npz")
+ARRAY_SUFFIXES = (*_NUMPY_SUFFIXES, *HDF5_SUFFIXES)
+_SELF_DESCRIBING = {
     ".ply": read_ply,
     ".off": read_off,
     ".obj": read_obj,
     ".stl": read_stl,
+    ".glb": read_gltf,
+    ".gltf": read_gltf,
     ".pcd": read_pcd,
     ".las": read_las,
     ".laz": read_las,
-    ".bin": read_kitti,
-    **dict.fromkeys((".xyz", ".pts", ".txt", ".csv", ".tsv", ".asc"), read_text),
+    ".e57": read_e57,
+    ".ptx": read_ptx,
 }
-POINT_SUFFIXES = (*_READERS, *ARRAY_SUFFIXES)
+_TABLES = {".bin": read_raw, **dict.fromkeys((".xyz", ".pts", ".txt", ".csv", ".tsv", ".asc"), read_text)}
+POINT_SUFFIXES = (*_SELF_DESCRIBING, *_TABLES, *ARRAY_SUFFIXES)
 
 
-def stacked_rows(path: Path) -> list[int | None] | None:
+def side_files(path: Path, label_column: LabelColumn = None) -> list[Path]:
+    """The other files that are read for a cloud."""
+    if path.suffix.lower() == ".gltf":
+        with suppress(DataError), reading(path):  # a broken scene is reported when it is read
+            return [file for file in buffer_files(path) if file.exists()]
+    labels = label_file(path) if label_column == AUTO else None
+    return [] if labels is None else [labels]
+
+
+@lru_cache(maxsize=16)
+def _scene_buffers(folder: Path, changed_at: int) -> set[Path]:
+    return {file for scene in folder.glob("*.[gG][lL][tT][fF]") for file in side_files(scene)}
+
+
+def stacked_rows(path: Path, columns: str | None = None) -> list[int | None] | None:
     """The class numbers of the clouds that a file stacks, or None for a file with one cloud."""
-    if path.suffix.lower() not in ARRAY_SUFFIXES:
+    suffix, folder, layout = path.suffix.lower(), path.absolute().parent, parse_layout(columns)
+    if suffix == ".bin" and path.exists() and path.absolute() in _scene_buffers(folder, folder.stat().st_mtime_ns):
+        return []  # it is part of a glTF scene, and holds no cloud of its own
+    if suffix not in ARRAY_SUFFIXES:
         return None
     try:
         with reading(path):
-            count, labels = stack_contents(path)
+            count, labels = stack_contents(path, layout)
     except DataError:
-        if path.suffix.lower() in (".npy", ".npz"):
+        if suffix in _NUMPY_SUFFIXES:
             return None  # reading it as one cloud fails the same way, beside the other unreadable files
         raise
     return None if count is None else [None] * count if labels is None else labels.tolist()
 
 
-def read_cloud(path: Path, index: int | None = None, label_column: LabelColumn = None) -> Cloud:
-    """A file's contents as stored. Any failure is a `DataError` that names the file."""
+def warn_if_organised(rows_by_file: Mapping[Path, list[int | None] | None], columns: str | None) -> None:
+    """Say which files were taken for stacks although nothing in them, or in `columns`, says that they are."""
+    doubtful = {
+        path: len(rows)
+        for path, rows in rows_by_file.items()
+        if path.suffix.lower() in ARRAY_SUFFIXES and rows and len(rows) > 1 and rows[0] is None
+    }
+    if doubtful and not columns:
+        path, count = next(iter(doubtful.items()))
+        others = f", and {len(doubtful) - 1} more files likewise" * (len(doubtful) > 1)
+        warnings.warn(
+            f"{path} was taken for a stack of {count} clouds{others}. If it is one organised cloud, as from a depth "
+            f"camera, say so with {how_to_name(ORGANISED + 'x,y,z')}. Naming its columns ends this warning.",
+            stacklevel=2,
+        )
+
+
+def read_cloud(
+    path: Path,
+    index: int | None = None,
+    label_column: LabelColumn = None,
+    columns: str | None = None,
+    stack: OpenStack | None = None,
+) -> Cloud:
+    """A file's contents as stored. Any failure is a `DataError` that names the file.
+
+    To read many rows of a stack, pass the same `stack` each time, and go in order.
+    """
+    layout = parse_layout(columns)
     with reading(path):
         suffix, size = path.suffix.lower(), path.stat().st_size
         if suffix not in POINT_SUFFIXES:
@@ -53,32 +112,41 @@ def read_cloud(path: Path, index: int | None = None, label_column: LabelColumn =
         if size == 0:
             raise DataError("it is empty")
         if suffix in ARRAY_SUFFIXES:  # these are read in part, so their size does not matter
-            return read_array(path, label_column, index)
+            with closing(OpenStack()) as own:
+                return read_array(path, label_column, layout, index, stack or own)
         if size > MAX_FILE_BYTES:
             raise DataError(f"it is larger than the limit of {MAX_FILE_BYTES >> 30} GiB")
-        return _READERS[suffix](path, label_column)
+        if suffix in _SELF_DESCRIBING:
+            return _SELF_DESCRIBING[suffix](path, label_column)
+        cloud = _TABLES[suffix](path, label_column, layout.names)
+        if (cloud.labels is None or cloud.labels_are_unnamed) and (beside := side_files(path, label_column)):
+            return replace(cloud, labels=read_label_file(beside[0], len(cloud.points)), labels_are_unnamed=False)
+        return cloud
 
 
-def surface_points(cloud: Cloud, mesh_samples: int = MESH_SAMPLES) -> Cloud:
-    """A mesh's surface, or a cloud without its invalid returns."""
-    if cloud.faces is not None:
-        return sample_surface(cloud, mesh_samples)
-    valid = cloud.is_valid()
-    if not valid.any():
-        raise DataError("it has no points" if len(valid) == 0 else "all of its points are NaN or infinite")
-    return cloud if valid.all() else Cloud(cloud.points[valid], None if cloud.labels is None else cloud.labels[valid])
+def require_points(cloud: Cloud, kept: NDArray[np.bool_]) -> None:
+    if len(kept) == 0:
+        raise DataError("it has no points")
+    if not kept.any():
+        cause = "zero-filled, withheld or noise" if cloud.is_finite().any() else "NaN or infinite"
+        raise DataError(f"all of its points are {cause}")
 
 
 def read_points(
-    path: str | PathLike[str], index: int | None = None, mesh_samples: int = MESH_SAMPLES
+    path: str | PathLike[str], index: int | None = None, mesh_samples: int = MESH_SAMPLES, columns: str | None = None
 ) -> NDArray[np.float64]:
-    """The valid points `(N, 3)` of a file, in its own coordinates.
+    """The valid points `(N, 3)` of a file, in its own coordinates. Far outliers are left in.
 
     Args:
         path: A point cloud or a mesh.
         index: Which cloud, in a file that stacks many.
         mesh_samples: How many points to spread over a mesh's surface.
+        columns: The layout of text, a raw .bin or a plain array, such as "id,x,y,z".
     """
-    cloud = read_cloud(Path(path), index)
+    cloud = read_cloud(Path(path), index, columns=columns)
     with reading(path):
-        return surface_points(cloud, mesh_samples).points
+        if cloud.faces is not None:
+            return sample_surface(cloud, mesh_samples).points
+        valid = valid_returns(cloud)
+        require_points(cloud, valid)
+        return cloud.points if valid.all() else cloud.points[valid]

@@ -1,15 +1,37 @@
-"""PCD and LAS/LAZ. Their libraries return what they find in a cut-off file, so counts are checked here."""
+"""PCD, LAS/LAZ, E57 and PTX. Libraries return what they find in a cut-off file, so counts are checked here."""
 
 import io
 import struct
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
 
 from uda_lightning.data.points.cloud import AUTO, Cloud, LabelColumn, check_count, from_fields, label_field
+from uda_lightning.data.points.strays import zero_returns
 from uda_lightning.errors import DataError
 
 _LAS_CHUNK = 1_000_000
+_LAS_NOISE_CLASSES = (7, 18)  # low and high noise
+_LAS_UNCLASSIFIED = (0, 1)
+
+
+def _plain_pcd_header(lines: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The header as pypcd4 can take it, and the real name of each field in it.
+
+    pypcd4 knows only version 0.7, refuses a field of no values, and loses the names after an unusual character.
+    """
+    entries = {key: values for key, *values in map(str.split, filter(None, lines)) if not key.startswith("#")}
+    entries.pop("VERSION", None)
+    fields = entries.get("FIELDS", [])
+    entries = {"COUNT": ["1"] * len(fields), **entries, "FIELDS": [f"field{place}" for place in range(len(fields))]}
+    names = dict(zip(entries["FIELDS"], fields, strict=True))
+    is_stored = [count != "0" for count in entries["COUNT"]]
+    for key in ("FIELDS", "SIZE", "TYPE", "COUNT"):
+        if len(entries.get(key, ())) != len(fields):
+            raise DataError(f"its PCD header does not give a {key} for each of its {len(fields)} fields")
+        entries[key] = list(compress(entries[key], is_stored))
+    return [" ".join([key, *values]) for key, values in entries.items()], names
 
 
 def read_pcd(path: Path, wanted: LabelColumn) -> Cloud:
@@ -22,11 +44,7 @@ def read_pcd(path: Path, wanted: LabelColumn) -> Cloud:
             if not line or len(header) > 100:
                 raise DataError("its PCD header has no DATA line")
             header.append(line.decode("utf-8-sig", errors="replace").strip())
-        # pypcd4 knows only version 0.7, and the older ones differ in nothing that is read here.
-        header = [line for line in header if line and not line.startswith(("#", "VERSION"))]
-        if not any(line.startswith("COUNT") for line in header):
-            fields = next((line.split()[1:] for line in header if line.startswith("FIELDS")), [])
-            header.insert(0, "COUNT" + " 1" * len(fields))
+        header, names = _plain_pcd_header(header)
         metadata = MetaData.parse_header(header)
         check_count(metadata.points)
         if sum(metadata.count) > 10_000:
@@ -45,7 +63,8 @@ def read_pcd(path: Path, wanted: LabelColumn) -> Cloud:
         content = io.BytesIO("\n".join([*header, ""]).encode() + body)
         records = PointCloud.from_fileobj(io.BufferedReader(content)).pc_data
     check_count(metadata.points, len(records))
-    return from_fields(records, wanted)
+    # A field of several values is split into parts with other names, and none of those is read.
+    return from_fields({names[key]: records[key] for key in records.dtype.names or () if key in names}, wanted)
 
 
 def read_las(path: Path, wanted: LabelColumn) -> Cloud:
@@ -59,12 +78,51 @@ def read_las(path: Path, wanted: LabelColumn) -> Cloud:
             present = (path.stat().st_size - header.offset_to_point_data) // header.point_format.size
             check_count(header.point_count, min(present, header.point_count))
         field = label_field(header.point_format.dimension_names, wanted)
-        points, labels = [np.empty((0, 3))], []
+        points, labels, noise = [np.empty((0, 3))], [], [np.empty(0, bool)]
         for chunk in file.chunk_iterator(_LAS_CHUNK):
             points.append(np.stack([chunk.x, chunk.y, chunk.z], axis=1))  # lower case: scaled and offset
+            noise.append(np.array(chunk.withheld, bool) | np.isin(np.array(chunk.classification), _LAS_NOISE_CLASSES))
             if field is not None:
                 labels.append(np.array(chunk[field]))
-    cloud = Cloud(np.concatenate(points), np.concatenate(labels) if labels else None)
-    check_count(header.point_count, len(cloud.points))
-    # Every LAS file has a classification, and 0 means that nobody made one.
-    return Cloud(cloud.points) if wanted == AUTO and cloud.labels is not None and not cloud.labels.any() else cloud
+    is_noise, classes = np.concatenate(noise), np.concatenate(labels) if labels else None
+    check_count(header.point_count, len(is_noise))
+    # Every LAS file has a classification, whether or not anybody made one.
+    if wanted == AUTO and classes is not None:
+        unlabelled = _LAS_UNCLASSIFIED if field == "classification" else (0,)
+        classes = None if np.isin(classes[~is_noise], unlabelled).all() else classes
+    return Cloud(np.concatenate(points), classes, is_noise=is_noise)
+
+
+def read_e57(path: Path, wanted: LabelColumn) -> Cloud:
+    """Every scan, moved by its pose. pye57 leaves out the records that have no position."""
+    try:
+        import pye57
+    except ImportError as error:
+        raise DataError(
+            "E57 files need the e57 extra: pip install '.[e57]' in a clone, or pip install pye57"
+        ) from error
+
+    with pye57.E57(str(path)) as file:
+        counts = [file.get_header(scan).point_count for scan in range(file.scan_count)]
+        check_count(sum(counts))
+        scans = [file.read_scan(scan, ignore_missing_fields=True) for scan, count in enumerate(counts) if count]
+    points = [np.stack([scan[f"cartesian{axis}"] for axis in "XYZ"], axis=1) for scan in scans]
+    return Cloud(np.concatenate([np.empty((0, 3)), *points]))
+
+
+def read_ptx(path: Path, wanted: LabelColumn) -> Cloud:
+    """Leica's scans: two counts, four lines on the scanner, a 4 x 4 pose for row vectors, and a line for each ray."""
+    scans, total = [np.empty((0, 3))], 0
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        lines = filter(str.strip, file)
+        while header := list(islice(lines, 10)):
+            if len(header) < 10 or not all(line.strip().isdigit() for line in header[:2]):
+                raise DataError(f"its scan {len(scans)} does not start with a whole PTX header")
+            count, pose = int(header[0]) * int(header[1]), np.loadtxt(header[6:])
+            check_count(total := total + count)
+            # Reading the intensity too shows a row that was cut short.
+            points = np.loadtxt(islice(lines, count), usecols=range(4), ndmin=2)[:, :3]
+            check_count(count, len(points))
+            points[zero_returns(points)] = np.nan  # the pose would move them away from 0, 0, 0
+            scans.append(points @ pose[:3, :3] + pose[3, :3])
+    return Cloud(np.concatenate(scans))

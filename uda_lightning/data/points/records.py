@@ -1,0 +1,67 @@
+"""What the cache keeps of each cloud."""
+
+import hashlib
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uda_lightning.data.catalog import Sample
+from uda_lightning.data.points.array_files import OpenStack
+from uda_lightning.data.points.cloud import Cloud, LabelColumn
+from uda_lightning.data.points.labels import looks_like_labels
+from uda_lightning.data.points.preparation import PointPreparation
+from uda_lightning.data.points.readers import read_cloud
+from uda_lightning.errors import reading
+
+_COUNTED_IDS = 256  # in one cloud; the commonest, if it has more
+
+
+class Labelling(IntEnum):
+    NONE = 0
+    NAMED = 1
+    LIKELY = 2  # a bare fourth column that looks like labels
+    UNLIKELY = 3  # a bare fourth column of whole numbers that does not
+
+
+def record_type(num_points: int, per_point: bool) -> np.dtype:
+    return np.dtype(
+        [
+            ("key", np.uint64),
+            ("labelling", np.int64),
+            ("file_points", np.int64),
+            ("removed_points", np.int64),
+            ("extent", np.float64, (3,)),
+            ("points", np.float32, (num_points, 3)),
+            ("labels", np.int64, (num_points * per_point,)),
+            ("ids", np.int64, (_COUNTED_IDS * per_point,)),
+            ("id_counts", np.int32, (_COUNTED_IDS * per_point,)),
+        ]
+    )
+
+
+def _labelling(cloud: Cloud, kept: NDArray[np.bool_]) -> Labelling:
+    if cloud.labels is None or np.any(np.mod(cloud.labels[kept], 1) != 0):
+        return Labelling.NONE
+    if not cloud.labels_are_unnamed:
+        return Labelling.NAMED
+    is_likely = looks_like_labels(cloud.points[kept], cloud.labels[kept])
+    return Labelling.LIKELY if is_likely else Labelling.UNLIKELY
+
+
+def prepare_record(job: tuple[Sample, PointPreparation], label_column: LabelColumn, stack: OpenStack) -> NDArray:
+    sample, preparation = job
+    cloud = read_cloud(sample.path, sample.row, label_column, preparation.columns, stack)
+    with reading(sample):
+        prepared = preparation(cloud)
+    record = np.zeros((), record_type(preparation.num_points, label_column is not None))
+    record["points"], record["extent"] = prepared.points, prepared.extent
+    record["file_points"], record["removed_points"] = prepared.file_points, prepared.removed_points
+    record["key"] = int.from_bytes(hashlib.blake2b(prepared.points.tobytes(), digest_size=8).digest())
+    record["labelling"] = labelling = _labelling(cloud, prepared.kept)
+    if cloud.labels is not None and labelling in (Labelling.NAMED, Labelling.LIKELY):
+        ids, counts = np.unique(cloud.labels[prepared.kept], return_counts=True)
+        commonest = np.argsort(-counts)[:_COUNTED_IDS]
+        record["labels"] = prepared.labels
+        record["ids"][: len(commonest)], record["id_counts"][: len(commonest)] = ids[commonest], counts[commonest]
+    return record
