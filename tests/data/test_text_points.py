@@ -63,6 +63,9 @@ def test_files_as_people_save_them_give_the_clean_result(seed):
         "1\n1.5 2 3\n1\n4 5 6\n",
         "1.5 2 3\nnan nan nan\n4 5 6\n",
         '"1,5","2","3"\n"4","5","6"\n',
+        "1\n1.5 2 3\n4 5 6\n",
+        "1.5,2,3,7,9\n4,5,6,,9\n",
+        "1,500\t2,000\t3,000\n4,000\t5,000\t6,000\n",
         "x,y,z,\n1.5,2,3,\n,,,\n4,5,6,\n",
     ],
 )
@@ -94,6 +97,10 @@ def test_row_numbers_are_not_taken_for_x():
         ("1 oops 3\n4 5 6\n7 8 9\n", "line 1"),
         ("1,2,3\n4,5,6\nTotal,7,9\n", "line 3"),
         ("3\n1 2 3\n4 5 6\n", "declares 3 rows but holds 2"),
+        ("822\t-1,380\t2,754\n-2,901\t1,881\t261\n", "-1,380 on line 1 .* thousands"),
+        ("500,100\t4,000,200\t1,300\t7\n", "thousands"),
+        ("1,500.5;2.5;3.5;7\n", "thousands"),
+        ("timestamp px py pz\n7 1 2 3\n", "called x, y and z"),
         ("1 2\n3 4\n", "three or more numbers"),
     ],
 )
@@ -101,6 +108,11 @@ def test_an_ambiguous_or_broken_file_names_the_cause(text, cause):
     Path("scan.txt").write_text(text)
     with pytest.raises(DataError, match=rf"scan\.txt.*{cause}"):
         read_points("scan.txt")
+
+
+def test_a_first_point_of_0_1_2_is_not_a_header():
+    Path("scan.xyz").write_text("0 1 2\n1.5 2 3\n")
+    assert read_points("scan.xyz").tolist() == [[0, 1, 2], [1.5, 2, 3]]
 
 
 def test_utf16_is_named():

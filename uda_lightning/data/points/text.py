@@ -151,7 +151,9 @@ def read_text(path: Path, wanted: LabelColumn, given: Sequence[str]) -> Cloud:
         numbers = [column for column, is_number in enumerate(numeric) if is_number]
         if names is given and given and len(given) != len(numeric):  # it is transposed, or the names do not fit
             _refuse_ambiguous_commas(body, separator, numbers)
-            return from_table(_load(rows, separator, numbers), wanted, given)
+            # A row of ids from 0 was taken for pandas' numbering, if the names need one more.
+            ids = [row for row in above[-1:] if len(given) == len(body) + 1 and _shape_of(row[1])[1] == numeric]
+            return from_table(_load(chain(ids, rows), separator, numbers), wanted, given)
         if names:
             axes, label = [names.index(axis) for axis in "xyz"], label_position(names, wanted)
         else:
