@@ -110,8 +110,10 @@ def _refuse_ambiguous_commas(rows: list[NumberedLine], separator: Separator, axe
     # A program that writes three decimals writes them for every coordinate.
     has_whole = any(at in axes and cell.count(",") != 1 for _, at, cell in cells)
     may_be_thousands = has_whole and all(re.fullmatch(r"\W?[1-9]\d{0,2}(,\d{3})+", cell) for _, cell in with_comma)
-    for number, cell in with_comma[:1] if has_points or may_be_thousands else ():
-        raise DataError(f"{cell} on line {number} is ambiguous, since its commas may mark thousands; save it without")
+    if with_comma and (has_points or may_be_thousands):
+        number, cell = with_comma[0]
+        advice = "save it with decimal points and no thousands marks"
+        raise DataError(f"the commas in numbers such as {cell} on line {number} are ambiguous; {advice}")
 
 
 def _load(lines: Iterable[NumberedLine], separator: Separator, columns: list[int]) -> NDArray[np.float64]:
