@@ -140,6 +140,7 @@ def test_pointda_follows_the_benchmarks_protocol():
     from uda_lightning.data import Domain, PointDA10
 
     write_pointda("PointDA_data")
+    write_clouds("PointDA_data/shapenet", POINTDA_CLASSES, ("validation",), count=1)  # no part of the benchmark
     shutil.make_archive("download", "zip", base_dir="PointDA_data")
     shutil.rmtree("PointDA_data")
     data = PointDA10("shapenet", "scannet", root="download.zip", num_points=48, eval_batch_size=10)

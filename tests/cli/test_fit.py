@@ -90,6 +90,7 @@ def test_an_unlabelled_target_trains_to_the_same_weights(points_arguments):
         ("--select_by=target_miou --trainer.num_sanity_val_steps=1", "validation gives only"),
         ("--data.target_up_axis Y", "Got value: Y"),
         ("--data.target_up_axis -y --data.target=nowhere", "nowhere does not exist"),
+        ("--trainer.strategy=ddp_spawn --trainer.devices=2", "forked or spawned"),
         ("--ckpt_path=nothing.ckpt", "does not exist"),
     ],
 )
@@ -294,7 +295,7 @@ def test_inspect_lists_counts_mismatches_and_unreadable_files(points_arguments, 
     Path("scans/chair").rename("scans/Chairs")
     Path("cad/bed/train/0_1.npy").write_bytes(b"")
     capsys.readouterr()
-    run("inspect", *points_arguments, status=1)
+    run("inspect", *points_arguments, "--overwrite", status=1)
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert {"chair 4 4 0 0", "total 12 12 12 12", "Only in the target: Chairs (the source has chair)"} <= set(lines)
     assert "Cannot read cad/bed/train/0_1.npy: it is empty." in lines

@@ -45,7 +45,7 @@ def test_the_help_opens_with_an_example_and_names_only_real_options(capsys):
     run("fit", "--help")
     short = capsys.readouterr().out
     assert "--data.source cad/" in short.splitlines()[2] and len(short.splitlines()) < 30
-    known = "--quiet --help_all"
+    known = "--quiet --help_all "
     for flags in (["--help_all"], ["--model.help=PTSFA"], ["--data.help=PointCloudDataModule"]):
         with pytest.raises(SystemExit):
             run("fit", *flags)

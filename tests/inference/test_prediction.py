@@ -52,9 +52,9 @@ def test_clouds_may_have_another_up_axis_than_the_target(points_checkpoint):
 
 def test_files_of_a_format_that_is_not_read_are_named(points_checkpoint):
     write_clouds("new", flat=True, count=1)
-    for name in ("0_0.step", "gear.E57", "notes.md"):
+    for name in ("0_0.step", "gear.STEP", "notes.md"):
         Path("new", name).write_text("x")
-    with pytest.warns(UserWarning, match=r"not read \(\.e57\): new.gear\.E57\.$"):
+    with pytest.warns(UserWarning, match=r"not read \(\.step\): new.gear\.STEP\.$"):
         assert len(predict(points_checkpoint, "new")) == 3
 
 
@@ -85,16 +85,16 @@ def test_options_and_an_unreadable_file(points_checkpoint, capsys):
     assert np.load("predictions.features.npy").shape == (4, 16)
 
     Path("new/=cmd.xyz").rename("=cmd.xyz")
-    run("predict", "--ckpt_path", points_checkpoint, "--input==cmd.xyz")
+    run("predict", "--ckpt_path", points_checkpoint, "--input==cmd.xyz", "--overwrite")
     assert table()[0]["path"] == "'=cmd.xyz"
-    run("predict", "--ckpt_path", points_checkpoint, "--input=new/broken.ply", status=2)
+    run("predict", "--ckpt_path", points_checkpoint, "--input=new/broken.ply", "--overwrite", status=2)
     assert len(table()) == 1  # the earlier table is still there
 
 
 def test_an_input_is_never_overwritten(points_checkpoint):
     np.savetxt("scan.csv", np.eye(3), delimiter=",")
     before = Path("scan.csv").read_text()
-    run("predict", "--ckpt_path", points_checkpoint, "--input=.", "--output=scan.csv", status=2)
+    run("predict", "--ckpt_path", points_checkpoint, "--input=.", "--output=scan.csv", "--overwrite", status=2)
     assert Path("scan.csv").read_text() == before
 
 
@@ -156,3 +156,24 @@ def test_onnx_runtime_agrees_with_pytorch_at_any_batch_size(request, kind):
         logits, probabilities = session.run(None, {"inputs": inputs.numpy()})
         np.testing.assert_allclose(logits, model(inputs).detach(), rtol=1e-4, atol=1e-4)
         np.testing.assert_allclose(probabilities.sum(-1), 1, rtol=1e-5)
+
+
+def test_strays_are_removed_and_counted_unless_that_is_turned_off(points_checkpoint, capsys):
+    points = blob(0, np.random.default_rng(0), 200) + 5
+    np.save("clean.npy", points), np.save("stray.npy", np.vstack([points, np.zeros((3, 3)), [90, 90, 90]]))
+    arguments = ["predict", "--ckpt_path", points_checkpoint, "--input", "clean.npy", "stray.npy", "--overwrite"]
+    for flags, is_same in (([], True), (["--remove_strays=false"], False)):
+        run(*arguments, *flags)
+        assert (table()[0]["confidence"] == table()[1]["confidence"]) == is_same
+        assert ("Removed 4 stray or invalid points from 1 of" in capsys.readouterr().out) == is_same
+
+
+def test_a_rotated_photo_and_a_deep_one_are_prepared_alike_however_they_are_given(images_checkpoint):
+    pixels, exif = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8), Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(pixels).save("rotated.png", exif=exif)
+    model = load(images_checkpoint)
+    model.preprocessing["value_range"] = [0, 1020]
+    upright = np.rot90(pixels, -1)
+    results = predict(model, ["rotated.png", Image.open("rotated.png"), upright, 4 * upright.astype(np.uint16)])
+    assert len(results) == 4 and len({result.probabilities.tobytes() for result in results}) == 1

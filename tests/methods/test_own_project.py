@@ -152,6 +152,7 @@ def test_only_what_is_said_to_be_a_cloud_is_augmented_as_one(modality):
     def trained(scan_like):
         torch.manual_seed(0)
         model = SourceOnly(num_classes=3, backbone=nn.Sequential(nn.Flatten(), nn.Linear(96, 4)), feature_dim=4)
+        model.classifier.bias.data.zero_()  # so that it predicts more than one class
         fit(model, toy_data(modality=modality), epochs=1, callbacks=[SelfTraining(1, 1, 0.0, scan_like=scan_like)])
         return model
 

@@ -25,15 +25,15 @@ class RunProgress(ProgressBar):
 
     def __init__(self) -> None:
         super().__init__()
-        self._enabled = True
+        self.is_enabled = True
         self._bar: tqdm | None = None
         self._started, self._first_epoch, self._scores = 0.0, 0, list[str]()
 
     def disable(self) -> None:
-        self._enabled = False
+        self.is_enabled = False
 
     def enable(self) -> None:
-        self._enabled = True
+        self.is_enabled = True
 
     def print(self, *args: Any, sep: str = " ", **kwargs: Any) -> None:
         say(sep.join(map(str, args)), to_errors=True)
@@ -41,7 +41,7 @@ class RunProgress(ProgressBar):
     def on_train_start(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
         schedule, steps = schedule_of(trainer), trainer.num_training_batches
         self._started, self._first_epoch = time.monotonic(), schedule.epoch
-        if self._enabled:
+        if self.is_enabled:
             total, done = round((schedule.total_epochs - schedule.unreached) * steps), schedule.epoch * steps
             # Without smoothing, the time left allows for pool passes and validation too.
             self._bar = progress_bar(total, _place(schedule), initial=done, smoothing=0, bar_format=_BAR)
@@ -65,7 +65,7 @@ class RunProgress(ProgressBar):
 
     def on_train_epoch_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
         loss, scores, self._scores = trainer.callback_metrics.get("train/step_loss"), self._scores, []
-        if not self._enabled or is_quiet() or can_redraw():
+        if not self.is_enabled or is_quiet() or can_redraw():
             return
         schedule, seconds = schedule_of(trainer), time.monotonic() - self._started
         done = schedule.epoch + 1

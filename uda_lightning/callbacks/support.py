@@ -62,7 +62,7 @@ def log_values(module: L.LightningModule, values: dict[str, float], prog_bar: bo
     numbers = {name: float(value) for name, value in values.items()}
     # With both flags Lightning neither reduces across processes nor advises it.
     alone = {"sync_dist": True, "rank_zero_only": True}
-    module.log_dict(numbers, prog_bar=prog_bar, on_step=False, on_epoch=True, reduce_fx="max", batch_size=1, **alone)  # type: ignore[arg-type]
+    module.log_dict(numbers, prog_bar=prog_bar, on_step=False, on_epoch=True, reduce_fx="max", batch_size=1, **alone)
 
 
 def settle_logged_values(trainer: L.Trainer) -> None:

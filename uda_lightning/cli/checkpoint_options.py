@@ -26,6 +26,10 @@ def checkpoint_parser(command: str, description: str) -> argparse.ArgumentParser
         parser.add_argument("--quiet", action="store_true", help="show no progress")
         parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
         parser.add_argument("--up_axis", choices=get_args(UpAxis), help="of the clouds; the target's by default")
+        parser.add_argument(
+            "--columns", help="the layout of text and .bin clouds, such as id,x,y,z; the target's by default"
+        )
+        parser.add_argument("--remove_strays", choices=("true", "false"), help="from clouds; as in training by default")
     return parser
 
 
@@ -39,9 +43,11 @@ def _named(name: str) -> Any:
 def load_model(options: argparse.Namespace) -> AdaptationModule:
     own = {"backbone": _named(options.backbone)()} if options.backbone else {}
     model = load(options.ckpt_path, _named(options.model) if options.model else None, **own)
-    if getattr(options, "up_axis", None):
-        require("up_axis" in (model.preprocessing or {}), "--up_axis is for models of point clouds.")
-        model.preprocessing = {**(model.preprocessing or {}), "up_axis": options.up_axis}
+    for name in ("up_axis", "columns", "remove_strays"):
+        if (value := getattr(options, name, None)) is not None:
+            require("up_axis" in (model.preprocessing or {}), f"--{name} is for models of point clouds.")
+            value = value == "true" if name == "remove_strays" else value
+            model.preprocessing = {**(model.preprocessing or {}), name: value}
     try:
         return model.to(getattr(options, "device", "cpu"))
     except (RuntimeError, AssertionError) as error:

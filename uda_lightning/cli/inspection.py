@@ -3,56 +3,65 @@
 import argparse
 import difflib
 from collections import Counter
-from functools import partial
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
-from lightning.pytorch.cli import instantiate_class
 
 from uda_lightning.data import Domain
-from uda_lightning.data.cache import attempt_all
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.files import FileDataModule
-from uda_lightning.errors import DataError, require
+from uda_lightning.data.surveys import Survey, survey
+from uda_lightning.errors import DataError, SettingError, require
 from uda_lightning.evaluation import figures
 from uda_lightning.runs.parsing import RunConfig
-from uda_lightning.writing import replacing
+from uda_lightning.runs.summary import copy_warnings
+from uda_lightning.terminal import quietly
+from uda_lightning.writing import refuse_to_replace, replacing
 
 _SHOWN = 6
 
 
-def _is_readable(sample: Sample, data: FileDataModule, domain: Domain) -> bool:
-    data.read_sample(domain, sample)
-    return True
-
-
-def _print_counts(data: FileDataModule) -> None:
-    columns: dict[str, Counter[str]] = {}
-    unlabelled = "(clouds)" if getattr(data, "per_point", False) else "(no label)"
-    for domain in Domain:
-        for sample in sorted(
-            data.catalog(domain).samples, key=lambda sample: ("train", "val", "test").index(sample.split)
-        ):
-            name = unlabelled if sample.label is None else str(sample.label)
-            columns.setdefault(f"{domain} {sample.split}", Counter())[name] += 1
+def _table(title: str, columns: Mapping[str, Counter]) -> Iterator[str]:
     names = sorted({name for counts in columns.values() for name in counts})
-    rows = [["class", *columns], *([name, *(str(counts[name]) for counts in columns.values())] for name in names)]
+    rows = [[title, *columns], *([str(name), *(str(counts[name]) for counts in columns.values())] for name in names)]
     rows.append(["total", *(str(counts.total()) for counts in columns.values())])
     width = max(len(row[0]) for row in rows)
-    for name, *counts in rows:
-        print(name.ljust(width), *(count.rjust(13) for count in counts))
+    return (" ".join([name.ljust(width), *(count.rjust(13) for count in counts)]) for name, *counts in rows)
 
 
-def _print_mismatches(data: FileDataModule) -> None:
-    source, target = (
-        {sample.label for sample in data.catalog(domain).samples if isinstance(sample.label, str)} for domain in Domain
-    )
+def _sample_counts(data: FileDataModule) -> dict[str, Counter]:
+    columns: dict[str, Counter] = {}
+    unlabelled = "(clouds)" if data.per_point else "(no label)"
+    for domain in Domain:
+        samples = data.catalog(domain).samples
+        for sample in sorted(samples, key=lambda sample: ("train", "val", "test").index(sample.split)):
+            name = unlabelled if sample.label is None else str(sample.label)
+            columns.setdefault(f"{domain} {sample.split}", Counter())[name] += 1
+    return columns
+
+
+def _mismatches(source: set[str], target: set[str]) -> Iterator[str]:
     by_lower_name = {name.lower(): name for name in source}
     for name in sorted(target - source):
         close = difflib.get_close_matches(name.lower(), by_lower_name, n=1)
-        print(f"Only in the target: {name}" + (f" (the source has {by_lower_name[close[0]]})" if close else ""))
+        yield f"Only in the target: {name}" + (f" (the source has {by_lower_name[close[0]]})" if close else "")
     for name in sorted(source - target) if target & source else ():
-        print(f"Only in the source: {name}")
+        yield f"Only in the source: {name}"
+
+
+def _class_names_in(data: FileDataModule, domain: Domain, found: Survey) -> set[str]:
+    named = {sample.label for sample in data.catalog(domain).samples if isinstance(sample.label, str)}
+    return named | set(map(str, found.point_labels))
+
+
+def _verdict(data: FileDataModule, target: Survey) -> str:
+    labels = [label for label in data.labels(Domain.TARGET) if label is not None]
+    if not labels and not target.point_labels:
+        return "Every sample can be read. The target has no labels, so its classes could not be checked."
+    if max(labels, default=0) >= data.num_classes:
+        return "Every sample can be read. Target samples of classes that the source lacks will count as wrong."
+    return "Every sample can be read, and the target's labels are all among the source's."
 
 
 def _examples(samples: list[Sample]) -> list[Sample]:
@@ -62,36 +71,62 @@ def _examples(samples: list[Sample]) -> list[Sample]:
     return list(dict.fromkeys(firsts + shuffled[:_SHOWN]))[:_SHOWN]
 
 
+def _protect_files(data: FileDataModule, output: Path, overwrite: bool) -> None:
+    if data.modality == "images":
+        places = [place for locations in data.locations.values() for place in locations if place.is_dir()]
+        listed = (sample.path for domain in Domain for sample in data.catalog(domain).samples)
+        require(
+            not any(output.resolve().is_relative_to(place.resolve()) for place in places)
+            and not (output.exists() and any(output.samefile(path) for path in listed)),
+            f"{output} would count as one of the images. Give an --output outside their folders.",
+        )
+    refuse_to_replace([] if overwrite else [output])
+
+
+def _inspect(data: FileDataModule, output: Path, overwrite: bool) -> int:
+    print(*_table("class", _sample_counts(data)), sep="\n")
+    surveys = {domain: survey(data, domain) for domain in Domain}
+    if point_labels := {f"{domain} points": Counter(s.point_labels) for domain, s in surveys.items() if s.point_labels}:
+        print("", *_table("label", point_labels), sep="\n")
+    lines = [f"The {domain} has {found.description}" for domain, found in surveys.items() if found.description]
+    print("", *lines, *_mismatches(*(_class_names_in(data, *pair) for pair in surveys.items())), sep="\n")
+
+    problems = [problem for found in surveys.values() for problem in found.problems]
+    try:
+        if not (problems and data.per_point):  # per-point labels are found by reading every file
+            data.check()
+    except DataError as error:
+        problems += [str(error)] * (str(error) not in problems)
+    pictures = {
+        domain.value: [
+            (sample.path.name if sample.label is None else str(sample.label), data.read_sample(domain, sample))
+            for sample in _examples(found.readable)
+        ]
+        for domain, found in surveys.items()
+    }
+    with replacing(output, overwrite) as file:
+        file.write_bytes(figures.side_by_side(pictures, data.modality))
+    if not problems:
+        print(
+            *copy_warnings(data.count_copies(data.source_summary())), _verdict(data, surveys[Domain.TARGET]), sep="\n"
+        )
+    print(*problems, f"Wrote {output}. Both domains should stand upright in it.", sep="\n")
+    return int(bool(problems))
+
+
 def inspect(arguments: list[str]) -> int:
     """The exit status is 1 if anything would stop a run."""
     parser = argparse.ArgumentParser(
         "uda-lightning inspect", allow_abbrev=False, epilog="The other arguments are those of fit."
     )
     parser.add_argument("--output", type=Path, default=Path("samples.png"), help="the picture to write")
+    parser.add_argument("--overwrite", action="store_true", help="replace a picture that exists")
     options, for_fit = parser.parse_known_args(arguments)
     require(options.output.suffix.lower() == ".png", "--output must end in .png.")
-    data = instantiate_class((), RunConfig("inspect", for_fit).settings()["data"])
-    require(isinstance(data, FileDataModule), "inspect works on DataModules that read files.")
-    _print_counts(data)
-    _print_mismatches(data)
-
-    problems, pictures = [], {}
-    for domain in Domain:
-        samples = data.catalog(domain).samples
-        results = list(attempt_all(partial(_is_readable, data=data, domain=domain), samples, f"Reading the {domain}"))
-        problems += [str(result) for result in results if isinstance(result, DataError)]
-        readable = [sample for sample, result in zip(samples, results, strict=True) if result is True]
-        pictures[domain.value] = [
-            (sample.path.name if sample.label is None else str(sample.label), data.read_sample(domain, sample))
-            for sample in _examples(readable)
-        ]
-    try:
-        if not (problems and getattr(data, "per_point", False)):  # per-point labels are found by reading every file
-            data.check()
-    except DataError as error:
-        problems.append(str(error))
-    with replacing(options.output) as file:
-        file.write_bytes(figures.side_by_side(pictures))
-    print(*problems or ["Every sample can be read, and the classes match."], sep="\n")
-    print(f"Wrote {options.output}. Both domains should stand upright in it.")
-    return int(bool(problems))
+    parsed = RunConfig("inspect", for_fit)
+    data = parsed.build_data()
+    if not isinstance(data, FileDataModule):
+        raise SettingError("inspect works on DataModules that read files.")
+    _protect_files(data, options.output, options.overwrite)
+    with quietly(parsed.is_quiet):
+        return _inspect(data, options.output, options.overwrite)

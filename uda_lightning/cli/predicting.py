@@ -43,11 +43,14 @@ def predict(arguments: list[str]) -> int:
     if not samples and errors:
         raise DataError("\n".join(map(str, errors)))
 
+    removed: list[int] = []
+
     def predictions() -> Iterator[Prediction]:
         for result in predict_each(model, samples, options.min_confidence):
             if isinstance(result, DataError):
                 errors.append(result)
             else:
+                removed.append(result.removed_points)
                 yield result
         if len(errors) >= len(found):  # an empty table must not replace an earlier one
             raise DataError("\n".join(map(str, errors)))
@@ -67,6 +70,9 @@ def predict(arguments: list[str]) -> int:
         print(error, file=sys.stderr)
     clouds = f", and labelled clouds to {clouds_beside(output)}/" if writes_clouds else ""
     print(f"Wrote {count} predictions to {output}{clouds}." + (f" {len(errors)} could not be read." if errors else ""))
+    if any(removed):
+        changed = sum(map(bool, removed))
+        print(f"Removed {sum(removed):,} stray or invalid points from {changed:,} of the clouds.")
     if (axis := (model.preprocessing or {}).get("up_axis", "z")) != "z" and options.up_axis is None:
         print(f"The clouds were taken to have {axis} up, as the target had. If not, give --up_axis.")
     return int(bool(errors))

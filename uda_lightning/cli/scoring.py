@@ -75,6 +75,9 @@ def _test_on_labels(arguments: list[str]) -> int:
         "interval_95": score.interval,
         "correct": score.correct,
         "total": score.total,
+        "copies_of_source": score.copies_of_source,
     }
+    for warning in copy_warnings({"target": {"labelled": score.copies_of_source or 0}}):
+        say(warning, to_errors=True)
     print(json.dumps(summary, indent=2))
     return 0

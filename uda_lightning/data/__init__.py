@@ -14,6 +14,7 @@ from uda_lightning.data.benchmarks.images import DomainNet, Office31, OfficeHome
 from uda_lightning.data.benchmarks.points import GraspNetPC10, PointDA10, PointSegDA
 from uda_lightning.data.images.datamodule import ImageDataModule
 from uda_lightning.data.images.readers import read_image
+from uda_lightning.data.in_memory import ImageDatasets, PointDatasets
 from uda_lightning.data.paired import PairedDataModule, Splits
 from uda_lightning.data.points.datamodule import PointCloudDataModule
 from uda_lightning.data.points.readers import read_points
@@ -25,6 +26,7 @@ __all__ = [
     "DomainNet",
     "GraspNetPC10",
     "ImageDataModule",
+    "ImageDatasets",
     "Modality",
     "Office31",
     "OfficeHome",
@@ -32,6 +34,7 @@ __all__ = [
     "PairedDataModule",
     "PointCloudDataModule",
     "PointDA10",
+    "PointDatasets",
     "PointSegDA",
     "ScoredTargetBatch",
     "SourceBatch",

@@ -6,19 +6,21 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
 from uda_lightning.data.catalog import Sample
-from uda_lightning.data.workers import all_or_errors as all_or_errors  # TEMP
-from uda_lightning.data.workers import attempt_all as attempt_all
 from uda_lightning.errors import DataError, reading
 from uda_lightning.writing import CACHE_VARIABLE, cache_folder
 
-_LAYOUT = 3  # raise it when a reader or a preparation starts to give other values
+_LAYOUT = 4  # raise it when a reader or a preparation starts to give other values
+
+
+def content_hash(content: bytes, byte_order: Literal["little", "big"] = "little") -> int:
+    return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest(), byte_order)
 
 
 def fingerprint(samples: Iterable[Sample], settings: Any) -> str:

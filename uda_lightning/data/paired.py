@@ -280,7 +280,7 @@ class PairedDataModule(L.LightningDataModule):
 
     def pool_dataloader(self, domain: Domain, indices: list[int] | None = None) -> DataLoader:
         """This process's share of a domain's training split, or of `indices` in it, without augmentation."""
-        samples = DomainSamples(self.splits(domain).unaugmented, domain)
+        samples = DomainSamples(self.splits(domain).unaugmented, Domain(domain))
         rank, world_size = (0, 1) if self.trainer is None else (self.trainer.global_rank, self.trainer.world_size)
         order = range(len(samples)) if indices is None else indices
         key = domain, tuple(order[rank::world_size])

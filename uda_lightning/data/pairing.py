@@ -43,11 +43,6 @@ def _keeping_generators() -> Iterator[None]:
 
 
 def _as_input(value: Any) -> Tensor:
-    if isinstance(value, Mapping):
-        raise DataError(
-            f"A data set must give (input, label) pairs, not a dict of {some_of(value)}. Wrap it in a Dataset whose "
-            "__getitem__ returns those two values."
-        )
     if not isinstance(value, Tensor | np.ndarray):
         raise DataError(
             f"A data set must give tensors or arrays as inputs, not {type(value).__name__}. "
@@ -66,11 +61,19 @@ def _as_label(value: Any) -> Tensor:
     return label.long().squeeze()
 
 
-def _unpack(item: Any) -> tuple[Tensor, Any]:
+def split_item(item: Any) -> tuple[Any, Any]:
     """An item is `input`, `(input,)` or `(input, label)`."""
-    if isinstance(item, tuple | list):
-        return _as_input(item[0]), item[1] if len(item) > 1 else None
-    return _as_input(item), None
+    if isinstance(item, Mapping):
+        raise DataError(
+            f"A data set must give (input, label) pairs, not a dict of {some_of(item)}. Wrap it in a Dataset whose "
+            "__getitem__ returns those two values."
+        )
+    return (item[0], item[1] if len(item) > 1 else None) if isinstance(item, tuple | list) else (item, None)
+
+
+def _unpack(item: Any) -> tuple[Tensor, Any]:
+    inputs, label = split_item(item)
+    return _as_input(inputs), label
 
 
 def _source_sample(dataset: Dataset, index: int, extra_views: int = 0) -> SourceBatch:

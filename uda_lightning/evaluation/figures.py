@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from uda_lightning.data import Modality
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -83,10 +85,10 @@ def feature_views(views: Sequence[Mapping[str, Any]]) -> bytes:
     return as_png(figure)
 
 
-def draw_sample(axes: "Axes", sample: NDArray) -> None:
+def draw_sample(axes: "Axes", sample: NDArray, modality: Modality | None) -> None:
     """An image `(H, W, 3)`, or a cloud `(N, 3)` seen from a little above, with z up the page."""
     axes.set_axis_off()
-    if sample.ndim == 3:
+    if modality == "images":
         axes.imshow(sample)
         return
     turn, tilt = np.radians(35), np.radians(20)
@@ -99,13 +101,13 @@ def draw_sample(axes: "Axes", sample: NDArray) -> None:
     axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
 
 
-def thumbnail(sample: NDArray) -> bytes:
+def thumbnail(sample: NDArray, modality: Modality | None) -> bytes:
     figure = new_figure(1.4, 1.4)
-    draw_sample(figure.subplots(), sample)
+    draw_sample(figure.subplots(), sample, modality)
     return as_png(figure)
 
 
-def side_by_side(rows: Mapping[str, Sequence[tuple[str, NDArray]]]) -> bytes:
+def side_by_side(rows: Mapping[str, Sequence[tuple[str, NDArray]]], modality: Modality | None) -> bytes:
     """A row of captioned samples for each domain."""
     columns = max(1, *map(len, rows.values()))
     figure = new_figure(2 * columns, 2.4 * len(rows))
@@ -113,6 +115,6 @@ def side_by_side(rows: Mapping[str, Sequence[tuple[str, NDArray]]]) -> bytes:
         part.suptitle(title, fontweight="bold")
         for place, (caption, sample) in enumerate(samples, 1):
             axes = part.add_subplot(1, columns, place)
-            draw_sample(axes, sample)
+            draw_sample(axes, sample, modality)
             axes.set_title(caption[:24], fontsize=9, parse_math=False)
     return as_png(figure)

@@ -18,7 +18,7 @@ figure { width: 170px; margin: 0; font-size: 12px; overflow-wrap: anywhere } sma
 """
 
 
-class Doubt(NamedTuple):
+class UnsureSample(NamedTuple):
     sample: str
     class_name: str
     confidence: float
@@ -55,7 +55,7 @@ def report_page(
     class_names: Sequence[str],
     predicted: Sequence[int],
     confusion: NDArray | None,
-    doubts: Sequence[Doubt],
+    unsure: Sequence[UnsureSample],
 ) -> str:
     """Every name from a user's files is escaped."""
     scores = [
@@ -80,9 +80,9 @@ def report_page(
     oracle = '<p class="oracle">Oracle: target labels were used, so this is not unsupervised adaptation.</p>'
     scored_on = f"The target is scored on its {results['target_scored_on']} split."
     cards = "".join(
-        f"<figure>{_image(doubt.picture, 'A target sample')}<figcaption><b>{escape(doubt.class_name)}</b> "
-        f"{doubt.confidence:.0%}<br><small>{escape(doubt.sample)}</small></figcaption></figure>"
-        for doubt in doubts
+        f"<figure>{_image(sample.picture, 'A target sample')}<figcaption><b>{escape(sample.class_name)}</b> "
+        f"{sample.confidence:.0%}<br><small>{escape(sample.sample)}</small></figcaption></figure>"
+        for sample in unsure
     )
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">

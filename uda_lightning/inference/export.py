@@ -35,7 +35,7 @@ def export_onnx(
 ) -> None:
     """Write the target's network as one file that maps `inputs` to `logits` and `probabilities`, at any batch size.
 
-    Its metadata has `class_names` and `preprocessing` as JSON.
+    Its metadata has `class_names`, `preprocessing` and `reading` as JSON.
 
     Args:
         model: A checkpoint's path, or a loaded model.
@@ -65,8 +65,10 @@ def export_onnx(
     assert program is not None
     for node in program.model.graph.all_nodes():  # the exporter records source paths of this machine
         node.metadata_props.clear()
-    program.model.metadata_props.update(
-        class_names=json.dumps(model.class_names), preprocessing=json.dumps(model.preprocessing)
-    )
+    # Programs pass `preprocessing` on as keyword arguments, so what concerns the reading of a cloud is kept apart.
+    preprocessing = dict(model.preprocessing or {})
+    reading = {name: preprocessing.pop(name) for name in ("remove_strays", "columns") if name in preprocessing}
+    metadata = {"class_names": model.class_names, "preprocessing": preprocessing or None, "reading": reading}
+    program.model.metadata_props.update({name: json.dumps(value) for name, value in metadata.items()})
     with replacing(Path(path), overwrite) as partial:
         partial.write_bytes(program.model_proto.SerializeToString())

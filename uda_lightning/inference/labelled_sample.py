@@ -1,13 +1,20 @@
 """Scores a model on a few target files that someone labelled, to tell whether adaptation helped."""
 
 import csv
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from uda_lightning.data.cache import content_hash
 from uda_lightning.data.catalog import Sample, class_name, read_lines
+from uda_lightning.data.files import are_copies
+from uda_lightning.data.points.array_files import OpenStack
+from uda_lightning.data.points.preparation import PointPreparation
+from uda_lightning.data.points.readers import read_cloud
+from uda_lightning.data.points.records import cloud_identity
 from uda_lightning.errors import DataError, require, some_of
 from uda_lightning.evaluation import wilson_interval
-from uda_lightning.inference.prediction import predict_each
+from uda_lightning.inference.prediction import predict_each, preparation_of
 from uda_lightning.methods import AdaptationModule
 
 _PATH_NAMES = ("path", "file", "filename", "file name", "file_name")
@@ -18,6 +25,7 @@ _CLASS_NAMES = ("class", "label", "category")
 class SampleScore:
     correct: int
     total: int
+    copies_of_source: int | None = None  # None if the checkpoint does not know its source
 
     @property
     def accuracy(self) -> float:
@@ -77,6 +85,19 @@ def read_labels(path: Path, class_names: list[str], folders: list[Path]) -> list
     return list(samples.values())
 
 
+def _count_copies(model: AdaptationModule, samples: list[Sample]) -> int | None:
+    if "identities" not in model.source_summary:
+        return None
+    preparation = preparation_of(model)
+    if isinstance(preparation, PointPreparation):
+        with closing(OpenStack()) as stack:
+            clouds = (read_cloud(sample.path, sample.row, None, preparation.columns, stack) for sample in samples)
+            identities = list(map(cloud_identity, clouds))
+    else:
+        identities = [content_hash(sample.path.read_bytes()) for sample in samples]
+    return int(are_copies(identities, model.source_summary).sum())
+
+
 def score_labelled_sample(model: AdaptationModule, labels: Path, folder: Path | None = None) -> SampleScore:
     """Paths in the table count from `folder`, or else from the table's own folder or the current one."""
     require(
@@ -89,4 +110,4 @@ def score_labelled_sample(model: AdaptationModule, labels: Path, folder: Path | 
         if isinstance(result, DataError):
             raise result
         correct += result.class_name == sample.label
-    return SampleScore(correct, len(samples))
+    return SampleScore(correct, len(samples), _count_copies(model, samples))

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -14,44 +15,23 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from uda_lightning.data.cache import attempt_all
 from uda_lightning.data.catalog import Sample, find_files
 from uda_lightning.data.images.preparation import ImagePreparation
-from uda_lightning.data.images.readers import IMAGE_SUFFIXES, as_rgb, read_image
+from uda_lightning.data.images.readers import IMAGE_SUFFIXES
 from uda_lightning.data.points.array_files import OpenStack
 from uda_lightning.data.points.arrays import from_array
 from uda_lightning.data.points.columns import parse_layout
 from uda_lightning.data.points.preparation import PointPreparation
 from uda_lightning.data.points.readers import POINT_SUFFIXES, read_cloud, stacked_rows, warn_if_organised
+from uda_lightning.data.workers import attempt_all
 from uda_lightning.errors import CheckpointError, DataError, reading, require
 from uda_lightning.inference.loading import load
+from uda_lightning.inference.results import Prediction, Predictions
 from uda_lightning.methods import AdaptationModule
+from uda_lightning.terminal import quietly
 
 Input = str | PathLike[str] | NDArray | Tensor | Image.Image
 Preparation = PointPreparation | ImagePreparation
-
-
-@dataclass
-class Prediction:
-    """One sample's result. For segmentation the class is the commonest, and the confidence the mean over points."""
-
-    path: Path | None  # None for an array
-    index: int | None  # the row, in a file that stacks many; an array's place among the inputs
-    class_name: str | None  # None where the model abstained
-    confidence: float
-    probabilities: NDArray[np.float32]  # (C,), in the order of the model's `class_names`
-    features: NDArray[np.float32]  # (D,)
-    # For segmentation, a row for every original point or mesh vertex, in the file's order:
-    points: NDArray[np.float64] | None = None
-    point_labels: NDArray[np.int64] | None = None  # the source's ids, or `no_label` for removed and abstained points
-    point_confidence: NDArray[np.float32] | None = None
-    removed_points: int = 0  # a cloud's invalid returns and strays
-
-
-class Predictions(list[Prediction]):
-    """The results in input order. `errors` has a message for each input that could not be read."""
-
-    errors: list[str]
 
 
 class _Prepared(NamedTuple):
@@ -76,7 +56,8 @@ def preparation_of(model: AdaptationModule) -> Preparation:
 
 def label_ids(model: AdaptationModule) -> tuple[NDArray[np.int64], int]:
     """A segmentation model's ids, and the one that stands for no label: -1, unless that is taken."""
-    ids = np.array([int(name) for name in model.class_names])
+    are_ids = all(name.lstrip("-").isdigit() for name in model.class_names)  # a Dataset's parts may have names
+    ids = np.array([int(name) for name in model.class_names]) if are_ids else np.arange(model.num_classes)
     return ids, min(-1, int(ids.min()) - 1)
 
 
@@ -85,17 +66,8 @@ def _prepare(
 ) -> _Prepared:
     name = item if isinstance(item, Sample) else f"input {item[0]}"
     if isinstance(preparation, ImagePreparation):
-        if isinstance(item, Sample):
-            return _Prepared(preparation(read_image(item.path)).numpy())
-        with reading(name):
-            if isinstance(item[1], np.ndarray) and (
-                item[1].dtype != np.uint8 or (item[1].ndim == 3 and item[1].shape[2] > 4)
-            ):
-                raise DataError(
-                    f"an image must be uint8 of (height, width[, channels]), not {item[1].dtype} of {item[1].shape}"
-                )
-            image = Image.fromarray(item[1]) if isinstance(item[1], np.ndarray) else item[1]
-            return _Prepared(preparation(as_rgb(image)).numpy())
+        with nullcontext() if isinstance(item, Sample) else reading(name):  # a file's errors already name it
+            return _Prepared(preparation(item.path if isinstance(item, Sample) else item[1]).numpy())
 
     cloud = read_cloud(item.path, item.row, None, preparation.columns, stack) if isinstance(item, Sample) else None
     with reading(name):
@@ -160,7 +132,9 @@ def predict_each(
 def _predict_one(
     model: AdaptationModule, prepared: _Prepared, path: Path | None, index: int | None, min_confidence: float
 ) -> Prediction:
-    encoding = model.answer(torch.from_numpy(prepared.inputs)[None].to(model.device, model.classifier.weight.dtype))
+    encoding = model.encode_views(
+        torch.from_numpy(prepared.inputs)[None].to(model.device, model.classifier.weight.dtype)
+    )
     probabilities = encoding.logits[0].float().softmax(-1).cpu().numpy()
     features = encoding.features[0].float().cpu().numpy()
     confidence, classes = probabilities.max(-1), probabilities.argmax(-1)
@@ -194,15 +168,17 @@ def predict(
     min_confidence: float = 0.0,
     columns: str | None = None,
     remove_strays: bool | None = None,
+    quiet: bool = False,
 ) -> Predictions:
     """Classify or segment files, folders or arrays. An unreadable input is reported and costs no other result.
 
     Args:
         model: A checkpoint's path, or a loaded model, which is run on the device it is on.
-        inputs: One or many of: a path, a raw cloud `(N, 3)` or stack `(n, N, 3)`, a PIL image or a uint8 image array.
+        inputs: One or many of: a path, a raw cloud `(N, 3)` or stack `(n, N, 3)`, a PIL image or an image array.
         min_confidence: Abstain below this probability.
         columns: The layout of text, raw .bin and plain arrays, such as "id,x,y,z". The target's, unless given.
         remove_strays: Whether to drop zero-filled returns, LAS noise and far outliers. By default as in training.
+        quiet: Show no progress.
     """
     model = model if isinstance(model, AdaptationModule) else load(model)
     preparation = preparation_of(model)
@@ -227,9 +203,12 @@ def predict(
             found.append((place, given.detach().cpu().numpy() if isinstance(given, Tensor) else given))
     results = [item for item in found if isinstance(item, DataError)]
     items = [item for item in found if not isinstance(item, DataError)]
-    results += predict_each(model, items, min_confidence, preparation)  # type: ignore[arg-type]
-    predictions = Predictions(result for result in results if isinstance(result, Prediction))
-    predictions.errors = [str(result) for result in results if isinstance(result, DataError)]
+    with quietly(quiet):
+        results += predict_each(model, items, min_confidence, preparation)  # type: ignore[arg-type]
+    errors = [str(result) for result in results if isinstance(result, DataError)]
+    predictions = Predictions(
+        (result for result in results if isinstance(result, Prediction)), model.class_names, errors
+    )
     if predictions.errors:
         warnings.warn("\n".join(predictions.errors[:10]), stacklevel=2)
     return predictions

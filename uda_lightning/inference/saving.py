@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from uda_lightning.inference.prediction import Prediction
+from uda_lightning.inference.results import Prediction, table_header, table_row
 from uda_lightning.writing import replacing, write_csv
 
 _PALETTE = np.array(
@@ -65,7 +65,6 @@ def write_predictions(
         common = os.path.commonpath(folders) if folders else ""
         for count, prediction in enumerate(predictions, 1):  # noqa: B007
             assert prediction.path is not None
-            row = [str(prediction.path), prediction.index, prediction.class_name, round(prediction.confidence, 6)]
             if prediction.points is not None:
                 # The old extension stays in the name, so that a.npy and a.pcd do not meet.
                 name = prediction.path.name + ("" if prediction.index is None else f".{prediction.index}") + ".ply"
@@ -73,10 +72,9 @@ def write_predictions(
                 write_labelled_cloud(folder / name, prediction, class_names, overwrite)
             if features:
                 feature_rows.append(prediction.features)
-            yield row + ([round(value, 6) for value in prediction.probabilities.tolist()] if probabilities else [])
+            yield table_row(prediction, probabilities)
 
-    extra = [f"probability_{name}" for name in class_names] if probabilities else []
-    write_csv(table, ["path", "index", "class", "confidence", *extra], rows(), overwrite)
+    write_csv(table, table_header(class_names, probabilities), rows(), overwrite)
     if features:
         with replacing(features_beside(table), overwrite) as partial, partial.open("wb") as file:
             np.save(file, np.array(feature_rows, np.float32))

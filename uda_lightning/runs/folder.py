@@ -16,7 +16,7 @@ import yaml
 
 from uda_lightning.callbacks import Evaluation, schedule_of
 from uda_lightning.callbacks.support import model_of, paired_data
-from uda_lightning.data import PairedDataModule
+from uda_lightning.data import PairedDataModule, PointCloudDataModule
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.evaluation import chosen_validation
 from uda_lightning.training.checkpoint_format import KEY, method_name
@@ -72,6 +72,8 @@ def scores_of(evaluation: Evaluation, data: PairedDataModule, source_summary: di
             scores[f"{domain}_samples_scored"] = int((outputs.labels.view(len(outputs.labels), -1) >= 0).any(1).sum())
     if isinstance(data, FileDataModule):
         scores["copies_of_source"] = data.count_copies(source_summary)
+    if isinstance(data, PointCloudDataModule):
+        scores["removed_points"] = data.removed_points()
     return scores
 
 

@@ -14,6 +14,7 @@ from typing import Any
 import lightning as L
 from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch.plugins.io import CheckpointIO
+from lightning.pytorch.strategies.launchers import _MultiProcessingLauncher
 
 from uda_lightning.callbacks import AtomicCheckpointIO, Evaluation, SaveCheckpoints
 from uda_lightning.callbacks.feature_views import FeatureViews
@@ -37,7 +38,7 @@ _FIXED_ON_RESUME = ("seed_everything", "select_by", "data.init_args.seed", "data
 
 @dataclass
 class RunResult:
-    """What a run gives back. With several processes, only the first has the predictions.
+    """What a run gives back. With several processes, rely on the first one's.
 
     Attributes:
         model: The chosen checkpoint's model, on the CPU and in evaluation mode.
@@ -153,6 +154,11 @@ class Run:
 
     def execute(self, prints_scores: bool = True) -> RunResult:
         trainer, failed = self._trainer(), True
+        require(
+            not isinstance(trainer.strategy.launcher, _MultiProcessingLauncher),
+            "A run cannot get its results back from processes that are forked or spawned, as in a notebook. "
+            "Use one device, or the strategy ddp from a script.",
+        )
         try:
             with quietly(self.parsed.is_quiet):
                 trainer.fit(

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-_SPLITS = {"train": "training", "val": "validation", "test": "test"}
+_SPLITS = {"train": "training", "val": "validation"}
 
 
 def copy_warnings(copies: Mapping[str, Mapping[str, int]] | None) -> Iterator[str]:
     for domain, splits in (copies or {}).items():
         for split, count in splits.items():
             if count:
-                are = "is a copy of a sample" if count == 1 else "are copies of samples"
+                are = "is a copy of one" if count == 1 else "are copies of ones"
                 yield (
-                    f"Warning: {count:,} of the {domain}'s {_SPLITS[split]} samples {are} that the model was trained "
-                    "on with labels, so scores on that split are too high."
+                    f"Warning: {count:,} of the {domain}'s {_SPLITS.get(split, split)} samples {are} in the "
+                    "source's training split, so scores on them are too high."
                 )
 
 

@@ -28,6 +28,10 @@ class Step(NamedTuple):
     objective: Callable[["DomainModel", PairedBatch], Terms] | None = None  # in place of the method's own
 
 
+def _domain_of(batch: object) -> Domain:
+    return Domain.SOURCE if isinstance(batch, SourceBatch) else Domain.TARGET
+
+
 class DomainModel(L.LightningModule):
     """A network with statistics for each domain. Callbacks are written against this, and know no method."""
 
@@ -84,16 +88,13 @@ class DomainModel(L.LightningModule):
         others = [self.encode(view, domain).logits for view in self.views.others(inputs)]
         return Encoding(features, sum(others, logits) / (1 + len(others)))
 
-    answer = encode_views  # TEMP
-
     def forward(self, inputs: Tensor) -> Tensor:
         """Logits for inputs of the target domain."""
         return self.encode_views(inputs).logits
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
         require(hasattr(batch, "inputs"), "Scoring needs a PairedDataModule: pass it as datamodule=.")
-        domain = Domain.SOURCE if isinstance(batch, SourceBatch) else Domain.TARGET
-        return {"logits": self.encode_views(batch.inputs, domain).logits}
+        return {"logits": self.encode_views(batch.inputs, _domain_of(batch)).logits}
 
     def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
         return self.validation_step(batch, batch_idx, dataloader_idx)
@@ -101,7 +102,12 @@ class DomainModel(L.LightningModule):
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
         if not hasattr(batch, "inputs"):  # from a plain DataLoader, with or without labels
             return {"logits": self(batch if isinstance(batch, Tensor) else batch[0])}
-        return {"indices": batch.indices, **self.validation_step(batch, batch_idx, dataloader_idx)}
+        features, logits = self.encode_views(batch.inputs, _domain_of(batch))
+        return {
+            "indices": batch.indices,
+            "logits": logits,
+            "features": features.mean(1) if self.per_point else features,
+        }
 
     def input_needs(self) -> InputNeeds:
         """All that a DataModule learns about the model."""

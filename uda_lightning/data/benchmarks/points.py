@@ -28,10 +28,13 @@ _POINTSEGDA_COUNTS = {"adobe": (29, 4, 8), "faust": (70, 10, 20), "mit": (118, 1
 
 
 def _with_validation(catalog: Catalog) -> Catalog:
-    """The benchmarks' rule: of the sorted training samples, the last two in every ten are for validation."""
+    """The benchmarks' rule: of the sorted training samples, the last two in every ten are for validation.
+
+    A `validation` folder that a data set brings along is no part of the benchmark.
+    """
     train = [sample for sample in catalog.samples if sample.split == "train"]
     train = [sample._replace(split="val") if place % 10 >= 8 else sample for place, sample in enumerate(train)]
-    return replace(catalog, samples=train + [sample for sample in catalog.samples if sample.split != "train"])
+    return replace(catalog, samples=train + [sample for sample in catalog.samples if sample.split == "test"])
 
 
 class PointDA10(PointCloudDataModule):

@@ -1,6 +1,5 @@
 """Images from class folders or list files."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from uda_lightning.data.batches import IGNORED, Domain
-from uda_lightning.data.cache import CachedRows, cached_rows, fingerprint
+from uda_lightning.data.cache import CachedRows, cached_rows, content_hash, fingerprint
 from uda_lightning.data.catalog import Catalog, Sample, scan_folder
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.data.images.deep import DeepImage, ValueRange, check_range
@@ -31,7 +30,7 @@ from uda_lightning.networks import BackboneOutput
 def _check(sample: Sample) -> NDArray:
     """Decode an image now, so that a corrupt one cannot stop a run hours in, and fingerprint it."""
     decode(sample.path)
-    return np.frombuffer(hashlib.blake2b(sample.path.read_bytes(), digest_size=8).digest(), np.uint64)
+    return np.array([content_hash(sample.path.read_bytes())], np.uint64)
 
 
 def _size(sample: Sample) -> tuple[int, int]:
@@ -109,7 +108,7 @@ class ImageDataModule(FileDataModule):
 
     @property
     def preprocessing(self) -> dict[str, Any]:
-        return {"kind": ImagePreparation.kind, **self._preparation_of(Domain.TARGET).settings()}
+        return self._preparation_of(Domain.TARGET).settings()
 
     def value_range(self, domain: Domain) -> ValueRange | None:
         """The values of black and white in the domain's deep images. None if all have 8 bits and none was given."""

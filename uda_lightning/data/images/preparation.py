@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, ClassVar, Literal
@@ -44,8 +44,8 @@ class ImagePreparation:
         check_range("value_range", self.value_range)
 
     def settings(self) -> dict[str, Any]:
-        """The arguments that make this preparation again. A range is among them only if there is one."""
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        """What a checkpoint records. A range is in it only if there is one."""
+        return {"kind": self.kind} | {name: value for name, value in asdict(self).items() if value is not None}
 
     @cached_property
     def _warned_of(self) -> set[str]:
@@ -109,4 +109,5 @@ def preparation_for(pretraining: Mapping[str, Any], image_size: int | None, keep
         not expected.pop("fixed_size", False) or image_size in (None, expected["size"]),
         "This backbone is built for one input size: set image_size in the model's backbone_options instead.",
     )
-    return ImagePreparation(**(expected | ({"size": image_size} if image_size else {})), keep_aspect=keep_aspect)
+    preparation = ImagePreparation(**expected, keep_aspect=keep_aspect)
+    return replace(preparation, size=image_size or preparation.size)

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from uda_lightning.data.batches import IGNORED, Domain
-from uda_lightning.data.cache import CachedRows, all_or_errors, attempt_all, cached_rows, fingerprint
+from uda_lightning.data.cache import CachedRows, cached_rows, fingerprint
 from uda_lightning.data.catalog import Catalog, Sample, scan_folder
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.data.points.array_files import OpenStack
@@ -24,6 +24,7 @@ from uda_lightning.data.points.cloud import AUTO
 from uda_lightning.data.points.preparation import Normalization, PointPreparation, UpAxis
 from uda_lightning.data.points.readers import POINT_SUFFIXES, side_files, stacked_rows, warn_if_organised
 from uda_lightning.data.points.records import Labelling, prepare_record, record_type
+from uda_lightning.data.workers import all_or_errors, attempt_all
 from uda_lightning.errors import DataError, require, some_of
 
 
@@ -36,8 +37,17 @@ class CloudSummary(NamedTuple):
     label_counts: dict[int, int]  # for segmentation, the kept points of all samples that have each id
 
 
+def augmented(points: Tensor, rotate: bool, jitter: float) -> Tensor:
+    """The benchmarks' augmentation: a rotation about z, and clipped jitter."""
+    if rotate:
+        angle = 2 * math.pi * torch.rand(()).item()
+        cos, sin = math.cos(angle), math.sin(angle)
+        points = points @ torch.tensor([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]], dtype=points.dtype)
+    return points + torch.randn_like(points).clamp_(-2, 2).mul_(jitter) if jitter else points
+
+
 class PreparedClouds(Dataset):
-    """Rows of the cache, with the benchmarks' augmentation: a turn about z, and clipped jitter."""
+    """Rows of the cache."""
 
     def __init__(
         self,
@@ -57,13 +67,7 @@ class PreparedClouds(Dataset):
 
     def __getitem__(self, index: int) -> Tensor | tuple[Tensor, Tensor | int]:
         record = self.cache.rows[self.rows[index]]
-        points = torch.from_numpy(record["points"].copy())
-        if self.rotate:
-            angle = 2 * math.pi * torch.rand(()).item()
-            cos, sin = math.cos(angle), math.sin(angle)
-            points = points @ torch.tensor([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]], dtype=points.dtype)
-        if self.jitter:
-            points += torch.randn_like(points).clamp_(-2, 2).mul_(self.jitter)
+        points = augmented(torch.from_numpy(record["points"].copy()), self.rotate, self.jitter)
         if self.label_ids is not None:
             matches = record["labels"][:, None] == self.label_ids
             is_labelled = self.has_point_labels is None or self.has_point_labels[self.rows[index]]
@@ -93,6 +97,8 @@ class PointCloudDataModule(FileDataModule):
         source_columns: The layout of the source's text, raw .bin and plain arrays, such as id,x,y,z or x,y,z,label.
         target_columns: The same for the target.
     """
+
+    modality = "points"
 
     def __init__(
         self,
@@ -172,6 +178,12 @@ class PointCloudDataModule(FileDataModule):
     def content_keys(self, domain: Domain) -> list[int]:
         return self._cache(domain).rows["key"].tolist()
 
+    def identities(self, domain: Domain) -> list[int]:
+        return self._cache(domain).rows["identity"].tolist()
+
+    def removed_points(self) -> dict[str, int]:
+        return {domain.value: int(self._cache(domain).rows["removed_points"].sum()) for domain in self.domains}
+
     def summary(self, domain: Domain) -> CloudSummary:
         """What the domain's files hold. This prepares them, so an unreadable one is an error."""
         records, counts = self._cache(domain).rows, Counter[int]()
@@ -247,5 +259,5 @@ class PointCloudDataModule(FileDataModule):
         elif (labelled := self._has_point_labels(domain))[rows].any():
             label_ids = np.array([int(name) for name in self.class_names])
         return PreparedClouds(
-            cache, rows, labels, label_ids, self.rotate and training, self.jitter * training, labelled
+            cache, rows, labels, label_ids, bool(self.rotate) and training, self.jitter * training, labelled
         )

@@ -1,11 +1,11 @@
 """What the cache keeps of each cloud."""
 
-import hashlib
 from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
+from uda_lightning.data.cache import content_hash
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.points.array_files import OpenStack
 from uda_lightning.data.points.cloud import Cloud, LabelColumn
@@ -28,6 +28,7 @@ def record_type(num_points: int, per_point: bool) -> np.dtype:
     return np.dtype(
         [
             ("key", np.uint64),
+            ("identity", np.uint64),
             ("labelling", np.int64),
             ("file_points", np.int64),
             ("removed_points", np.int64),
@@ -38,6 +39,12 @@ def record_type(num_points: int, per_point: bool) -> np.dtype:
             ("id_counts", np.int32, (_COUNTED_IDS * per_point,)),
         ]
     )
+
+
+def cloud_identity(cloud: Cloud) -> int:
+    """The same for a copy in any format that keeps float32's precision and the points' order."""
+    with np.errstate(over="ignore"):
+        return content_hash(cloud.points.astype(np.float32).tobytes())
 
 
 def _labelling(cloud: Cloud, kept: NDArray[np.bool_]) -> Labelling:
@@ -57,7 +64,8 @@ def prepare_record(job: tuple[Sample, PointPreparation], label_column: LabelColu
     record = np.zeros((), record_type(preparation.num_points, label_column is not None))
     record["points"], record["extent"] = prepared.points, prepared.extent
     record["file_points"], record["removed_points"] = prepared.file_points, prepared.removed_points
-    record["key"] = int.from_bytes(hashlib.blake2b(prepared.points.tobytes(), digest_size=8).digest())
+    record["key"] = content_hash(prepared.points.tobytes(), "big")
+    record["identity"] = cloud_identity(cloud)
     record["labelling"] = labelling = _labelling(cloud, prepared.kept)
     if cloud.labels is not None and labelling in (Labelling.NAMED, Labelling.LIKELY):
         ids, counts = np.unique(cloud.labels[prepared.kept], return_counts=True)

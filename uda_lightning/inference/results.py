@@ -1,0 +1,79 @@
+"""What prediction gives back, and its table."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uda_lightning.errors import require
+from uda_lightning.writing import refuse_to_replace, write_csv
+
+if TYPE_CHECKING:
+    import pandas
+
+
+@dataclass
+class Prediction:
+    """One sample's result. For segmentation the class is the commonest, and the confidence the mean over points."""
+
+    path: Path | None  # None for an array, or an item of a Dataset
+    index: int | None  # the row, in a file that stacks many; an array's or an item's place among the inputs
+    class_name: str | None  # None where the model abstained
+    confidence: float
+    probabilities: NDArray[np.float32]  # (C,), in the order of the model's `class_names`
+    features: NDArray[np.float32]  # (D,)
+    # For segmentation, a row for every original point or mesh vertex, in the file's order:
+    points: NDArray[np.float64] | None = None
+    point_labels: NDArray[np.int64] | None = None  # the source's ids, or `no_label` for removed and abstained points
+    point_confidence: NDArray[np.float32] | None = None
+    removed_points: int = 0  # a cloud's invalid returns and strays
+
+
+def table_header(class_names: Iterable[str], probabilities: bool) -> list[str]:
+    return ["path", "index", "class", "confidence", *(f"probability_{name}" for name in class_names if probabilities)]
+
+
+def table_row(prediction: Prediction, probabilities: bool) -> list[object]:
+    numbers = [prediction.confidence, *(prediction.probabilities.tolist() if probabilities else ())]
+    path = None if prediction.path is None else str(prediction.path)
+    return [path, prediction.index, prediction.class_name, *(round(number, 6) for number in numbers)]
+
+
+class Predictions(list[Prediction]):
+    """The results in input order.
+
+    Attributes:
+        class_names: The model's classes, in the order of each result's `probabilities`.
+        errors: A message for each input that could not be read.
+    """
+
+    def __init__(
+        self, results: Iterable[Prediction] = (), class_names: Iterable[str] = (), errors: Iterable[str] = ()
+    ) -> None:
+        super().__init__(results)
+        self.class_names, self.errors = list(class_names), list(errors)
+
+    def to_csv(self, path: str | PathLike[str], probabilities: bool = False, overwrite: bool = False) -> None:
+        """Write the table that `uda-lightning predict` does.
+
+        Args:
+            path: The file to write.
+            probabilities: Add a column for each class.
+            overwrite: Replace a file that exists, which is otherwise an error.
+        """
+        refuse_to_replace([] if overwrite else [Path(path)], "overwrite=True")
+        rows = (table_row(prediction, probabilities) for prediction in self)
+        write_csv(Path(path), table_header(self.class_names, probabilities), rows, overwrite)
+
+    def to_dataframe(self, probabilities: bool = False) -> "pandas.DataFrame":
+        """The same table as a DataFrame. It needs pandas."""
+        require(find_spec("pandas"), "A DataFrame needs pandas: pip install pandas.")
+        import pandas
+
+        rows = [table_row(prediction, probabilities) for prediction in self]
+        return pandas.DataFrame(rows, columns=table_header(self.class_names, probabilities)).astype({"index": "Int64"})
