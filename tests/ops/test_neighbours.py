@@ -4,6 +4,7 @@ import torch
 
 from uda_lightning import ops
 from uda_lightning.ops import neighbours
+from uda_lightning.ops.geometry import squared_distances
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -91,3 +92,14 @@ def test_a_small_cloud_gives_every_point_before_it_repeats():
     points = np.array([[0, 0, 0], [0, 0, 0], [1, 0, 0], [0, 2, 0.0]])
     chosen = ops.farthest_points(points, 10)
     assert len(chosen) == 10 and sorted(chosen[:4]) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("offset", [950, 30_000])
+def test_neighbours_are_found_far_from_the_origin(both_paths, offset):
+    points = torch.rand(2, 400, 3) + offset
+    exact = torch.cdist(points.double(), points.double(), compute_mode="donot_use_mm_for_euclid_dist")
+    found = exact.gather(2, ops.nearest_neighbours(points, 8)).sort().values
+    torch.testing.assert_close(found, exact.sort().values[..., :8], atol=1e-5, rtol=0)
+    nearest = exact[:, :50, 50:].gather(2, ops.nearest_in(points[:, :50], points[:, 50:])[..., None])[..., 0]
+    torch.testing.assert_close(nearest, exact[:, :50, 50:].amin(2), atol=1e-5, rtol=0)
+    torch.testing.assert_close(squared_distances(points, points).double(), exact.square(), atol=1e-5, rtol=0)

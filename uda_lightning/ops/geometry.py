@@ -13,9 +13,16 @@ def _blocks(queries: Tensor, points: Tensor) -> tuple[Tensor, ...]:
     return queries.detach().split(max(1, _BLOCK // (points.shape[0] * points.shape[1])), dim=1)
 
 
+def _centred(queries: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
+    """Far from the origin, distances that come from products would drown in rounding."""
+    centre = points.detach().mean(1, keepdim=True)
+    return queries - centre, points - centre
+
+
 @full_precision
 def squared_distances(queries: Tensor, points: Tensor) -> Tensor:
     """`(B, Q, C)` and `(B, N, C)` give `(B, Q, N)`."""
+    queries, points = _centred(queries, points)
     norms = queries.square().sum(-1)[..., None] + points.square().sum(-1)[:, None]
     return norms.baddbmm(queries, points.mT, alpha=-2).clamp_min(0)
 
@@ -23,7 +30,7 @@ def squared_distances(queries: Tensor, points: Tensor) -> Tensor:
 @full_precision
 def nearest_in(queries: Tensor, points: Tensor, mask: Tensor | None = None) -> Tensor:
     """For each query, the index `(B, Q)` of the nearest point, among the masked ones if there is a mask."""
-    points = points.detach()
+    queries, points = _centred(queries.detach(), points.detach())
     half_norms = 0.5 * points.square().sum(-1)
     if mask is not None:
         half_norms = half_norms.masked_fill(~mask, torch.inf)

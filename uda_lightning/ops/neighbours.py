@@ -30,6 +30,7 @@ def nearest_neighbours(points: Tensor, k: int) -> Tensor:
     The nearest points to `x_i` have the largest `x_i·x_j - |x_j|²/2`. Memory grows with N, not N².
     """
     points = points.detach()
+    points = points - points.mean(1, keepdim=True)  # far from the origin, the differences would drown in rounding
     clouds, size, _ = points.shape
     k = min(k, size)
     half_norms = 0.5 * points.square().sum(-1)

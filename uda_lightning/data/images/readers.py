@@ -114,10 +114,6 @@ def in_8_bits(image: Decoded, value_range: ValueRange | None) -> Image.Image:
     return image.in_8_bits(value_range or common_range([image.extent()])) if isinstance(image, DeepImage) else image
 
 
-def as_rgb(image: Image.Image) -> Image.Image:
-    return in_8_bits(decode(image), None)
-
-
 def read_image(path: str | PathLike[str], value_range: ValueRange | None = None) -> Image.Image:
     """A whole image as upright 8-bit RGB. Any failure is a `DataError` that names the file.
 
