@@ -35,9 +35,11 @@ def test_the_snippets_run(page, monkeypatch):
     if any("last.ckpt" in text for _, text in blocks(page, "python", "console")):
         recipe = ["--config=points_cpu.yaml", "--config=method/ptsfa.yaml", "--data.source=cad", "--data.target=scans"]
         shutil.copy(fit_run(*recipe, *TINY_POINTS) / "checkpoints" / "last.ckpt", ".")
+    namespace = {"__name__": "snippet"}
+    exec(blocks(REPOSITORY / "docs" / "point_clouds.md", "python")[-1][1], namespace)  # the ONNX recipe links to it
     for language, text in blocks(page, "python", "console", "yaml"):
         if language == "python":
-            exec(text, {"__name__": "snippet"})
+            exec(text, namespace)
         elif language == "yaml":
             Path("my_suite.yaml").write_text(text, encoding="utf-8")
         for line in text.splitlines() if language == "console" else ():
