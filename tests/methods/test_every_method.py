@@ -56,19 +56,22 @@ def test_each_term_reaches_the_parameters_that_it_should(method, task):
     parameters = {
         name.removeprefix("network."): value for name, value in model.named_parameters() if value.requires_grad
     }
-    reached, used = {}, set()
+    model.strength, used = 1.0, set()  # a ramp at 0 would silence its terms
     for epoch in (0, 1, 3):
         model.schedule = Schedule(epochs=4, warmup_epochs=1, epoch=epoch)
         for batch in data.train_dataloader():
             for term, value in model.train().losses(batch).items():
-                gradients = torch.autograd.grad(value, list(parameters.values()), retain_graph=True, allow_unused=True)
-                names = {name for name, gradient in zip(parameters, gradients, strict=True) if gradient is not None}
+                gradients = torch.autograd.grad(
+                    value, list(parameters.values()), retain_graph=True, materialize_grads=True
+                )
+                names = {name for name, gradient in zip(parameters, gradients, strict=True) if gradient.any()}
                 parts = {name.partition(".")[0].replace("neck", "backbone") for name in names}
-                reached.setdefault(term, set()).update(parts)
+                expected = REACHES.get((method.__name__, term), REACHES.get(term, {"backbone", "classifier"}))
+                assert parts == expected, f"{term} in epoch {epoch}"
                 used |= names
-    default = {"backbone", "classifier"}
-    assert reached == {term: REACHES.get((method.__name__, term), REACHES.get(term, default)) for term in reached}
-    assert used == parameters.keys()
+    # A BatchNorm follows these biases and cancels them, so their gradient is rounding error, or 0.
+    cancelled = {"neck.0.bias", "twin.neck.0.bias"} | ({"backbone.pool.norm.bias"} if model.per_point else set())
+    assert used - cancelled == parameters.keys() - cancelled
 
 
 @pytest.mark.parametrize("task", ["points", "segmentation", "images"])
