@@ -286,12 +286,14 @@ def test_fixbi(half):
         mixed = network(target.lerp(source, share)).logits
         mixup += share * cross_entropy(mixed, labels) + (1 - share) * cross_entropy(mixed, guess)
         penalty += F.nll_loss((1 - (logits / temperature).softmax(-1)).log()[~is_sure], guess[~is_sure])
-        on_target.append(logits), guesses.append(guess), sure.append(is_sure)
+        on_target.append(logits)
+        guesses.append(guess)
+        sure.append(is_sure)
 
     if half == "first":
         assert_terms(model, model.losses(batch), mixup=0.7 * mixup, penalty=0.2 * penalty)
         return
-    # The authors cut both lists of lessons to one length, so that each lesson weighs the same. Here none is cut.
+    # Every lesson weighs the same, as in the authors' code, which gets there by cutting both lists to one length.
     lessons = torch.cat([on_target[0][sure[1]], on_target[1][sure[0]]])
     matching = 2 * cross_entropy(lessons, torch.cat([guesses[1][sure[1]], guesses[0][sure[0]]]))
     even = (source + target) / 2
