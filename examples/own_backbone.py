@@ -1,4 +1,7 @@
-"""Your own backbone and Datasets in your own Lightning project. The target is the source, turned and shifted."""
+"""Your own backbone and Datasets in your own Lightning project.
+
+The target is the source turned, shifted and squeezed. BatchNorm undoes the shift, and IDAL's losses undo the rest.
+"""
 
 import lightning as L
 import torch
@@ -23,6 +26,7 @@ def main() -> None:
     L.seed_everything(0)
     source = Splits(train=TensorDataset(*clusters(600)), val=TensorDataset(*clusters(90)))
     target_inputs, target_labels = clusters(600, angle=0.5, shift=1.0)
+    target_inputs[:, 0] *= 0.1
     data = PairedDataModule(source, TensorDataset(target_inputs), batch_size=32)
 
     model = IDAL(backbone=my_backbone(), feature_dim=32, num_classes=3, discriminator_width=64, learning_rate=3e-3)

@@ -41,7 +41,7 @@ class MyModule(L.LightningModule):
 
 def main() -> None:
     L.seed_everything(0)
-    target_inputs, target_labels = clusters(600, angle=0.7)
+    target_inputs, target_labels = clusters(600, angle=0.85)  # so far that the source's loss alone is not enough
     data = PairedDataModule(TensorDataset(*clusters(600)), TensorDataset(target_inputs), batch_size=32)
     model, callbacks = MyModule(), [PoolInference(), IntermediateDomains(stage_epochs=1), LambdaSchedule(0.25)]
     L.Trainer(max_epochs=12, callbacks=callbacks).fit(model, datamodule=data)

@@ -2,12 +2,14 @@ import csv
 import re
 import runpy
 import shlex
+from functools import partial
 from pathlib import Path
 
 import pytest
 import yaml
 
 from tests.support import REPOSITORY, TINY_POINTS, fit_run, results_of, run, write_clouds
+from uda_lightning import IDAL, AdaBN, losses
 from uda_lightning.runs.parsing import RunConfig
 from uda_lightning.testing import check_method
 
@@ -20,10 +22,35 @@ def importable(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(EXAMPLES))
 
 
+def accuracy_of(script, capsys):
+    runpy.run_path(str(EXAMPLES / script), run_name="__main__")
+    return float(re.search(r"Target accuracy: ([\d.]+)%", capsys.readouterr().out)[1])
+
+
 @pytest.mark.parametrize("script", ["own_backbone.py", "own_module.py"])
 def test_the_scripts_adapt(script, capsys):
-    runpy.run_path(str(EXAMPLES / script), run_name="__main__")
-    assert float(re.search(r"Target accuracy: ([\d.]+)%", capsys.readouterr().out)[1]) > 95
+    assert accuracy_of(script, capsys) > 95
+
+
+def adabn(discriminator_width, **arguments):
+    return AdaBN(**arguments)
+
+
+idal_without_its_losses = partial(
+    IDAL, domain_weight=0, information_weight=0, confusion_weight=0, mmd_weight=0, class_mmd_weight=0
+)
+
+
+@pytest.mark.parametrize("stand_in", [adabn, idal_without_its_losses], ids=["adabn", "weights_at_0"])
+def test_own_backbone_needs_more_than_the_targets_statistics(stand_in, capsys, monkeypatch):
+    monkeypatch.setattr("uda_lightning.IDAL", stand_in)
+    assert accuracy_of("own_backbone.py", capsys) < 90
+
+
+def test_own_module_needs_more_than_the_sources_loss(capsys, monkeypatch):
+    monkeypatch.setattr(losses, "augmentation_loss", lambda logits, labels, _: losses.cross_entropy(logits, labels))
+    monkeypatch.setattr(losses, "prototype_loss", lambda *_: 0)
+    assert accuracy_of("own_module.py", capsys) < 90
 
 
 @pytest.mark.filterwarnings("ignore:The model may have collapsed")
