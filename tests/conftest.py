@@ -33,6 +33,7 @@ def private_folders(tmp_path_factory):
 def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
+    torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))  # a spare thread would spin against the other worker
 
 
 @pytest.fixture(params=["kernels", "pytorch"])

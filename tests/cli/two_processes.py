@@ -1,5 +1,7 @@
 """Trains and self-trains every method under DDP, and compares what the two processes hold."""
 
+from pathlib import Path
+
 import lightning as L
 import torch
 from lightning.pytorch.callbacks import RichProgressBar, TQDMProgressBar
@@ -50,7 +52,7 @@ class Talkative(SourceOnly):
 
 
 def with_each_bar_and_logger():
-    loggers = [CSVLogger("logs"), WandbLogger(mode="offline"), False]
+    loggers = [CSVLogger("logs"), WandbLogger(mode="offline", save_dir=Path.cwd()), False]
     for bar, logger in zip((TQDMProgressBar(), RichProgressBar(), RunProgress()), loggers, strict=True):
         callbacks = [bar, SaveCheckpoints("saved"), SelfTraining(1, 1)]
         options = {"devices": 2, "strategy": "ddp", "enable_checkpointing": True, "num_sanity_val_steps": 2}
