@@ -76,7 +76,7 @@ def segmentation_checkpoint(tmp_path_factory, private_folders):
 
 @pytest.fixture(scope="session")
 def images_checkpoint(tmp_path_factory, private_folders):
-    arguments = ["--config=images.yaml", "--config=method/idal.yaml", *TINY_IMAGES, "--data.num_workers=0"]
+    arguments = ["--config=images.yaml", "--config=method/idal.yaml", *TINY_IMAGES, "--model.freeze_backbone=false"]
     return trained(
         tmp_path_factory, write_images, *arguments, "--model.discriminator_width=8", "--model.pyramid_width=8"
     )

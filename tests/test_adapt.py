@@ -77,7 +77,7 @@ def test_adapt_the_command_and_ones_own_trainer_give_the_same_weights(capsys):
         result.predictions.to_csv("out.csv")
     again = predict(result.model, "scans")
     pandas.testing.assert_frame_equal(*(rows.to_dataframe(True) for rows in (result.predictions, again)), atol=1e-4)
-    assert list(again.to_dataframe(True))[3:] == ["confidence", *(f"probability_{name}" for name in CLASSES)]
+    assert list(again.to_dataframe(True))[3:] == ["confidence", "novelty", *(f"probability_{name}" for name in CLASSES)]
     np.testing.assert_allclose(result.predictions[0].features, again[0].features, atol=1e-4)
 
 

@@ -13,6 +13,7 @@ LAYERS = [
     "training",
     "evaluation",
     "transforms",
+    "estimation",
     "data",
     "networks",
     "losses",

@@ -1,5 +1,5 @@
 # Every image method on frozen ResNet-50 features of Office-31.
-arguments: --config images_cpu.yaml --report false
+arguments: --config images_cpu.yaml --model.backbone resnet50.tv_in1k --report false
 scenarios:
   amazon→webcam: --data.source data/office31/amazon --data.target data/office31/webcam
   webcam→amazon: --data.source data/office31/webcam --data.target data/office31/amazon

@@ -6,22 +6,16 @@ from torch.utils.data import TensorDataset
 from tests.support import fit, small
 from uda_lightning import FD, IDAL, PTSFA
 from uda_lightning.callbacks import SelfTraining, TargetBalance
-from uda_lightning.callbacks.target_balance import guess_classes, resampled_rows, surplus_weights
+from uda_lightning.callbacks.target_balance import surplus_weights
 from uda_lightning.data import PairedDataModule, TargetBatch
 from uda_lightning.errors import SettingError
 from uda_lightning.testing import check_method, toy_data, toy_model
+from uda_lightning.transforms.resampling import resample, resampled_rows
 
 
 def test_only_classes_in_clear_surplus_are_weighed_down():
-    source_counts, found = torch.tensor([30, 1, 20, 49]), torch.tensor([60, 4, 24, 12])
-    weights = surplus_weights(torch.arange(4).repeat_interleave(found), source_counts)
-    torch.testing.assert_close(weights, torch.tensor([0.5, 0.25, 1, 1]).repeat_interleave(found))
-
-
-def test_a_guess_follows_the_neighbours_and_is_never_a_class_that_the_source_lacks():
-    means, counts = torch.tensor([[1.0, 0.0], [0.0, 5.0], [0.0, 0.0]]), torch.tensor([4, 4, 0])
-    features = torch.tensor([[1.0, 0.9]] * 4 + [[1.0, 1.1]] + [[-1.0, -0.1]] * 5)
-    assert guess_classes(features, means, counts).tolist() == [0] * 5 + [1] * 5
+    weights = surplus_weights(torch.tensor([0.6, 0.04, 0.24, 0.12]), torch.tensor([0.3, 0.01, 0.2, 0.49]))
+    torch.testing.assert_close(weights, torch.tensor([0.5, 0.25, 1, 1]))
 
 
 @pytest.mark.parametrize("size", [2, 7, 32, 257])
@@ -35,9 +29,8 @@ def test_resampling_follows_the_weights_to_within_one(size):
 
 
 def test_inputs_views_and_indices_are_resampled_together():
-    balance, indices = TargetBalance(), torch.tensor([3, 0, 1, 2])
-    balance.weights = torch.tensor([0.01, 0.01, 1.0, 1.0])
-    batch = balance.resample(TargetBatch(10 * indices, indices, (100 * indices,)))
+    indices = torch.tensor([3, 0, 1, 2])
+    batch = resample(TargetBatch(10 * indices, indices, (100 * indices,)), torch.tensor([1.0, 0.01, 0.01, 1.0]))
     assert batch.indices.tolist() == [3, 3, 2, 2]
     assert torch.equal(batch.inputs, 10 * batch.indices) and torch.equal(batch.views[0], 100 * batch.indices)
 

@@ -42,7 +42,7 @@ def test_a_run_writes_its_folder_and_tests_from_the_checkpoint_alone(points_argu
     )
     assert results["splits"]["target"] == {"train": 12, "test": 12} and "torch" in results["versions"]
     rows = list(csv.DictReader((folder / "predictions.csv").read_text().splitlines()))
-    assert list(rows[0]) == ["path", "index", "class", "confidence"] and len(rows) == 24
+    assert list(rows[0]) == ["path", "index", "class", "confidence", "novelty"] and len(rows) == 24
     tested = [row["class"] == Path(row["path"]).parts[1] for row in rows if "test" in row["path"]]
     assert sum(tested) / 12 == pytest.approx(results["target_accuracy"])
     logged = {name for row in read_metrics(folder / "metrics.csv") for name in row}

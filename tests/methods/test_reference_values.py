@@ -115,6 +115,22 @@ def test_the_baselines_differ_in_whose_statistics_they_predict_with(method, doma
     torch.testing.assert_close(model.eval()(target), model.classifier(normalised.flatten(1)))
 
 
+@covers(methods.ClassMatching)
+def test_class_matching():
+    model, batch = prepared(methods.ClassMatching)
+    matched = torch.arange(24) % 4 - 1  # a quarter are unknown
+    model.matched.update(matched)
+    model.adapts = True
+    source, target = model.network(torch.cat([batch.source.inputs, batch.target.inputs])).logits.split(12)
+    labels = matched[batch.target.indices]
+    assert_terms(
+        model,
+        model.losses(batch),
+        source=cross_entropy(source, batch.source.labels),
+        pseudo_label=cross_entropy(target[labels >= 0], labels[labels >= 0]),
+    )
+
+
 @covers(methods.DAN)
 def test_dan():
     model, batch = prepared(methods.DAN, mmd_weight=0.7)

@@ -11,10 +11,27 @@ from uda_lightning.callbacks.pools import Pools
 from uda_lightning.callbacks.support import class_names_of, log_values
 from uda_lightning.data import Domain, SourceBatch
 from uda_lightning.errors import DataError, require
-from uda_lightning.evaluation import Outputs, gather_outputs, label_free_scores, labelled_scores
+from uda_lightning.evaluation import Outputs, gather_outputs, label_free_scores, labelled_scores, open_set_scores
+from uda_lightning.training import DomainModel
 
 _COLLAPSED_SHARE = 0.9
 _IN_PROGRESS_BAR = ("source_accuracy", "target_accuracy")
+
+
+def open_set_predictions(outputs: Outputs, module: L.LightningModule | None) -> Tensor | None:
+    """The predictions with one more class, the unknown one, if the module has a threshold for it."""
+    novelty = module.novelty if isinstance(module, DomainModel) else None
+    if novelty is None or novelty.threshold is None or outputs.novelty is None:
+        return None
+    return outputs.predictions.masked_fill(novelty.is_unknown(outputs.novelty), outputs.logits.shape[-1])
+
+
+def _scores_of(outputs: Outputs, labels: Tensor, module: L.LightningModule | None) -> dict[str, float]:
+    num_classes, predictions = outputs.logits.shape[-1], open_set_predictions(outputs, module)
+    if predictions is None or outputs.novelty is None:
+        return labelled_scores(outputs.predictions, labels, num_classes)
+    scores = labelled_scores(predictions, labels.clamp_max(num_classes), num_classes + 1)
+    return scores | open_set_scores(predictions, labels, outputs.novelty, num_classes)
 
 
 class Evaluation(L.Callback):
@@ -52,11 +69,12 @@ class Evaluation(L.Callback):
             "A validation or test step must return {'logits': ...}. In a subclass, return what super() gives.",
         )
         domain = Domain.SOURCE if isinstance(batch, SourceBatch) else Domain.TARGET
-        self._batches[domain].append(Outputs(batch.indices, outputs["logits"], labels=getattr(batch, "labels", None)))
+        labels, novelty = getattr(batch, "labels", None), outputs.get("novelty")
+        self._batches[domain].append(Outputs(batch.indices, outputs["logits"], labels=labels, novelty=novelty))
 
     on_test_batch_end = on_validation_batch_end
 
-    def _score(self) -> None:
+    def _score(self, module: L.LightningModule) -> None:
         gathered = {domain: gather_outputs(self._batches.pop(domain, [])) for domain in Domain}
         self.outputs = {domain: outputs for domain, outputs in gathered.items() if outputs is not None}
         self.scores = {}
@@ -67,13 +85,13 @@ class Evaluation(L.Callback):
                         f"The {domain}'s labels have shape {tuple(outputs.labels.shape)} but the predictions "
                         f"{tuple(outputs.predictions.shape)}. Is per_point set alike in the data and the backbone?"
                     )
-                scores = labelled_scores(outputs.predictions, outputs.labels, outputs.logits.shape[-1])
+                scores = _scores_of(outputs, outputs.labels, module if domain is Domain.TARGET else None)
                 self.scores |= {f"{domain}_{name}": value for name, value in scores.items()}
         if Domain.TARGET in self.outputs:
             self.scores |= label_free_scores(self.outputs[Domain.TARGET].logits)
 
     def on_validation_epoch_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
-        self._score()
+        self._score(pl_module)
         if trainer.sanity_checking:
             return
         if Domain.TARGET in self.outputs:
@@ -101,7 +119,7 @@ class Evaluation(L.Callback):
             )
 
     def on_test_epoch_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
-        self._score()
+        self._score(pl_module)
         log_values(pl_module, {f"test/{name}": value for name, value in self.scores.items()})
 
     def state_dict(self) -> dict[str, Any]:

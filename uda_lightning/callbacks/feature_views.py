@@ -38,7 +38,9 @@ class FeatureViews(L.Callback):
             return
         starts = [epoch for epoch in range(schedule.epochs) if stages.starts_stage(replace(schedule, epoch=epoch))]
         if starts and schedule.epoch in (starts[0], starts[len(starts) // 2], starts[-1]):
-            self._add(title, pools.source, pools.target, stages.select(pools.source, pools.target, schedule))
+            self._add(
+                title, pools.source, pools.known_target, stages.select(pools.source, pools.known_target, schedule)
+            )
 
     def on_test_start(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
         self._add_sample(trainer, "final model")

@@ -117,9 +117,9 @@ class IntermediateDomains(L.Callback):
         schedule, module = schedule_of(trainer), trainer.lightning_module
         if not self.starts_stage(schedule):
             return
-        counts = self.build(_statistics_of(module), pools.source, pools.target, schedule)
+        counts = self.build(_statistics_of(module), pools.source, pools.known_target, schedule)
         values = {}
-        for (domain, selected), pool in zip(counts.items(), (pools.source, pools.target), strict=True):
+        for (domain, selected), pool in zip(counts.items(), (pools.source, pools.known_target), strict=True):
             values[f"stage/{domain}_share"] = selected.sum().item() / pool.predictions.numel()
             names = class_names_of(module, len(selected))
             values |= {f"stage_{domain}/{name}": count for name, count in zip(names, selected.tolist(), strict=True)}

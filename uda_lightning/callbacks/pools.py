@@ -16,6 +16,7 @@ from uda_lightning.data import Domain, SourceBatch
 from uda_lightning.errors import SettingError
 from uda_lightning.evaluation import Outputs, gather_outputs
 from uda_lightning.networks import SampleValues
+from uda_lightning.training import DomainModel
 
 
 @runtime_checkable
@@ -76,6 +77,12 @@ def infer(
     return outputs
 
 
+def without_unknown(trainer: L.Trainer, target: Outputs) -> Outputs:
+    module = trainer.lightning_module
+    unknown = module.unknown_rows if isinstance(module, DomainModel) else None
+    return target if unknown is None else target.rows(~unknown[target.indices])
+
+
 class Pools:
     """Both domains' training splits as the model sees them now. Each is inferred when it is first asked for.
 
@@ -95,6 +102,11 @@ class Pools:
     def target(self) -> Outputs:
         """Its `labels` are None."""
         return infer(self.trainer, Domain.TARGET)
+
+    @cached_property
+    def known_target(self) -> Outputs:
+        """The target without the samples that seem to be of unknown classes."""
+        return without_unknown(self.trainer, self.target)
 
 
 @runtime_checkable

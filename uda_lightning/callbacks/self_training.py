@@ -11,9 +11,10 @@ from torch import Tensor
 
 from uda_lightning.callbacks.alignment import align_classes, align_parts, part_ranges, share_gap
 from uda_lightning.callbacks.plan import schedule_of
-from uda_lightning.callbacks.pools import Pools, infer
+from uda_lightning.callbacks.pools import Pools, infer, without_unknown
 from uda_lightning.callbacks.selection import most_confident, neighbour_votes
 from uda_lightning.callbacks.support import class_names_of, log_values, model_of, paired_data
+from uda_lightning.callbacks.target_classes import target_classes
 from uda_lightning.callbacks.target_statistics import reestimate_at_epoch_end
 from uda_lightning.data import IGNORED, Domain, PairedBatch
 from uda_lightning.errors import require
@@ -34,7 +35,8 @@ class SelfTraining(L.Callback):
         max_threshold: Where it stops rising.
         balance_classes: Take from every class the share that passes overall, so that easy classes do not take over.
         source_weight: The weight of the source's cross-entropy beside the target's.
-        information_weight: The weight of information maximisation on the target, which assumes balanced classes.
+        information_weight: The weight of information maximisation on the target. It draws the predictions towards the
+            estimate of the target's class shares, and in segmentation towards even shares.
         scan_like: The probability that a target cloud is made to look scanned anew after it was labelled. It
             applies where the data or the backbone say that the samples are point clouds.
         learning_rate_scale: Scales the model's learning rate, whose schedule starts afresh.
@@ -73,6 +75,7 @@ class SelfTraining(L.Callback):
         self.added_epochs, self.aligns = rounds * epochs_per_round, False
         self.pseudo_labels = torch.zeros(0, dtype=torch.long)
         self._part_ranges: Tensor | None = None
+        self._shares: Tensor | None = None
 
     def setup(self, trainer: L.Trainer, pl_module: L.LightningModule, stage: str) -> None:
         model_of(trainer, "SelfTraining")
@@ -107,9 +110,14 @@ class SelfTraining(L.Callback):
     def use_pools(self, trainer: L.Trainer, pools: Pools) -> None:
         module, schedule = model_of(trainer), schedule_of(trainer)
         round_index, within_round = divmod(schedule.epoch - schedule.epochs, self.epochs_per_round)
-        if schedule.phase is not Phase.SELF_TRAINING or (within_round and not pools.target_changed):
+        if schedule.phase is not Phase.SELF_TRAINING:
             return
-        target = infer(trainer, Domain.TARGET, encode=partial(self._predict, module))
+        if self.information_weight and not module.per_point:
+            self._shares = target_classes(trainer).estimate(trainer).shares.to(module.device)
+        if within_round and not pools.target_changed:
+            return
+        whole = infer(trainer, Domain.TARGET, encode=partial(self._predict, module))
+        target = without_unknown(trainer, whole)
         source_counts = module.source_prior.counts.cpu()
         gap = share_gap(target.probabilities, source_counts)
         if round_index == within_round == 0:
@@ -127,7 +135,9 @@ class SelfTraining(L.Callback):
             module.print(
                 f"Self-training round {round_index + 1}: too few confident labels, so it uses the source alone."
             )
-        self.pseudo_labels = labels.to(module.device)
+        self.pseudo_labels = (
+            torch.full_like(whole.predictions, IGNORED).index_copy(0, target.indices, labels).to(module.device)
+        )
         names = class_names_of(module, len(counts))
         values = {f"self_training_target/{name}": count for name, count in zip(names, counts.tolist(), strict=True)}
         share = counts.sum().item() / labels.numel()
@@ -145,7 +155,7 @@ class SelfTraining(L.Callback):
         return {
             "source": self.source_weight * cross_entropy(source.logits, batch.source.labels),
             "pseudo_label": cross_entropy(target.logits, pseudo_labels),
-            "information": self.information_weight * information_loss(target.logits),
+            "information": self.information_weight * information_loss(target.logits, self._shares),
         }
 
     def on_train_batch_end(self, trainer: L.Trainer, *_: Any, **__: Any) -> None:
@@ -156,7 +166,7 @@ class SelfTraining(L.Callback):
     def on_train_start(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
         if self.rounds and self.neighbours > 1:
             require(not paired_data(trainer).per_point, "neighbours is for classification: set it to 1.")
-        self.pseudo_labels, self._part_ranges = self.pseudo_labels.to(pl_module.device), None
+        self.pseudo_labels, self._part_ranges, self._shares = self.pseudo_labels.to(pl_module.device), None, None
 
     def on_train_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
         if schedule_of(trainer).self_training_epochs and not len(self.pseudo_labels) and trainer.is_global_zero:

@@ -1,61 +1,37 @@
-"""Thins out the classes that crowd a lopsided target, which most adaptation losses would spread over the others."""
+"""Thins out the classes that crowd a target, which most adaptation losses would spread over the others."""
 
 import warnings
-from functools import partial
 from typing import Any
 
 import lightning as L
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from uda_lightning.callbacks.pools import Pools, infer
-from uda_lightning.callbacks.selection import neighbour_votes
-from uda_lightning.callbacks.support import log_values, model_of, paired_data
-from uda_lightning.data import Domain, PairedBatch, TargetBatch
+from uda_lightning.callbacks.pools import Pools
+from uda_lightning.callbacks.support import log_values, paired_data
+from uda_lightning.callbacks.target_classes import target_classes
+from uda_lightning.data import PairedBatch
 from uda_lightning.errors import require
-from uda_lightning.networks import Network
-from uda_lightning.networks.state import class_means
+from uda_lightning.transforms.resampling import resample
 
-_NEIGHBOURS = 5
 # A class is in surplus past either of these. A smaller excess may be no more than wrong guesses.
 _SURPLUS_FACTOR, _SURPLUS_SHARE = 3, 0.05
 _MOST_THINNED = 0.6  # with more than this, too little is left to stand for all the classes
 
 
-def guess_classes(features: Tensor, source_means: Tensor, source_counts: Tensor) -> Tensor:
-    """For each row, the source class whose mean is nearest by cosine for most of its neighbours."""
-    similarities = (features @ F.normalize(source_means, dim=1).T).masked_fill(source_counts == 0, -torch.inf)
-    votes = F.one_hot(similarities.argmax(1), len(source_means)).float()
-    return neighbour_votes(features, features, votes, _NEIGHBOURS).argmax(1)
-
-
-def surplus_weights(labels: Tensor, source_counts: Tensor) -> Tensor:
-    """For each label, its class's share of the source over its share of `labels` if it is in surplus, and else 1.
+def surplus_weights(shares: Tensor, source_shares: Tensor) -> Tensor:
+    """For each class, its share of the source over its share of the target if it is in surplus, and else 1.
 
     Classes that seem rare are not weighed up, since they may be absent and their few members mistakes.
     """
-    wanted = (source_counts / source_counts.sum())[labels]
-    found = (labels.bincount() / len(labels))[labels]
-    return torch.where((found > _SURPLUS_FACTOR * wanted) | (found > wanted + _SURPLUS_SHARE), wanted / found, 1.0)
-
-
-def resampled_rows(weights: Tensor) -> Tensor:
-    """Systematic resampling: each of n rows is taken n times its share of the weight, to within one."""
-    edges = weights.cumsum(0)
-    marks = (torch.arange(len(weights), device=weights.device) + 0.5) / len(weights)
-    return torch.searchsorted(edges / edges[-1], marks)
-
-
-def _pretrained_features(network: Network, inputs: Tensor, _: Domain) -> tuple[Tensor, Tensor]:
-    features = network.pretrained_output(inputs)
-    return features, features[:, :0]  # no logits are needed
+    is_surplus = (shares > _SURPLUS_FACTOR * source_shares) | (shares > source_shares + _SURPLUS_SHARE)
+    return torch.where(is_surplus, source_shares.clamp_min(1e-6) / shares, 1.0)
 
 
 class TargetBalance(L.Callback):
-    """Weighs the target's samples once, before the first step. A method's `balance_target` adds it.
+    """Weighs the target's samples once, before the first step, by the estimate of its classes.
 
-    The weights come from the pretrained backbone alone. The classifier's would follow its own mistakes.
+    A method's `balance_target` adds it.
     """
 
     def __init__(self) -> None:
@@ -68,31 +44,21 @@ class TargetBalance(L.Callback):
     def use_pools(self, trainer: L.Trainer, pools: Pools) -> None:
         if trainer.current_epoch and len(self.weights) and not pools.target_changed:
             return
-        model = model_of(trainer, "TargetBalance")
-        encode = partial(_pretrained_features, model.network)
-        means, counts = class_means(*infer(trainer, Domain.SOURCE, encode=encode).labelled_rows(), model.num_classes)
-        features = infer(trainer, Domain.TARGET, encode=encode).features
-        assert features is not None
-        guesses = guess_classes(features, means, counts)
-        weights = surplus_weights(guesses, counts)
-        self.weights, thinned, surplus = weights.to(model.device), 1 - weights.mean().item(), guesses[weights < 1]
-        log_values(model, {"balance/thinned_share": thinned})
+        estimate, module = target_classes(trainer).estimate(trainer), trainer.lightning_module
+        by_class = surplus_weights(estimate.shares, estimate.source_shares)
+        weights = torch.where(estimate.labels < 0, 1.0, by_class[estimate.labels.clamp_min(0)])
+        self.weights, thinned = weights.to(module.device), 1 - weights.mean().item()
+        log_values(module, {"balance/thinned_share": thinned})
         if thinned > _MOST_THINNED and trainer.is_global_zero:
-            # A wide shift looks the same from here, so the source's other classes cannot simply be dropped.
             warnings.warn(
-                f"{len(surplus) / len(guesses):.0%} of the target looks like {len(surplus.unique())} of the "
-                f"{model.num_classes} classes. If it lacks most of the others, adaptation will do harm: leave them "
-                "out of the source.",
+                f"{(weights < 1).float().mean():.0%} of the target looks like {int((by_class < 1).sum())} of the "
+                f"{len(by_class)} classes. If it lacks most of the others, a method that aligns the domains will do "
+                "harm, balanced or not. ClassMatching will not.",
                 stacklevel=1,
             )
 
-    def resample(self, batch: TargetBatch) -> TargetBatch:
-        """A batch of the same size, in which samples of surplus classes give way to repeats of the others."""
-        rows = resampled_rows(self.weights[batch.indices])
-        return TargetBatch(batch.inputs[rows], batch.indices[rows], tuple(view[rows] for view in batch.views))
-
     def transform_batch(self, batch: PairedBatch) -> PairedBatch:
-        return batch._replace(target=self.resample(batch.target))
+        return batch._replace(target=resample(batch.target, self.weights[batch.target.indices]))
 
     def state_dict(self) -> dict[str, Any]:
         return {"weights": self.weights.cpu()}

@@ -23,13 +23,14 @@ def reestimate_at_epoch_end(trainer: L.Trainer, last_epoch: int) -> None:
     """
     if not trainer.is_last_batch and trainer.global_step != trainer.max_steps:
         return
-    data = paired_data(trainer)
-    size, step = size_of(data.splits(Domain.TARGET).train), data.eval_batch_size * trainer.world_size
+    data, model = paired_data(trainer), model_of(trainer, "TargetStatistics")
+    rows = np.arange(size_of(data.splits(Domain.TARGET).train))
+    rows = rows if model.unknown_rows is None else rows[~model.unknown_rows.numpy()]
+    size, step = len(rows), data.eval_batch_size * trainer.world_size
     wanted = size if trainer.current_epoch == last_epoch else min(size, _INTERIM_SAMPLES)
     # Shuffled, or a batch's variance could be that of one class; and filled up, so that batches weigh the same.
-    indices = np.resize(np.random.default_rng(0).permutation(size), -(-wanted // step) * step).tolist()
+    indices = np.resize(np.random.default_rng(0).permutation(rows), -(-wanted // step) * step).tolist()
 
-    model = model_of(trainer, "TargetStatistics")
     norms = model.network.norms()
     momenta = [norm.momentum for norm in norms]
     with side_pass(trainer):

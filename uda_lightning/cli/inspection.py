@@ -60,7 +60,8 @@ def _verdict(data: FileDataModule, target: Survey) -> str:
     if not labels and not target.point_labels:
         return "Every sample can be read. The target has no labels, so its classes could not be checked."
     if max(labels, default=0) >= data.num_classes:
-        return "Every sample can be read. Target samples of classes that the source lacks will count as wrong."
+        fate = "unknown" if data.unknown_classes else "wrong"
+        return f"Every sample can be read. Target samples of classes that the source lacks will count as {fate}."
     return "Every sample can be read, and the target's labels are all among the source's."
 
 

@@ -75,6 +75,7 @@ def _test_on_labels(arguments: list[str]) -> int:
         "interval_95": score.interval,
         "correct": score.correct,
         "total": score.total,
+        **{f"target_{name}": value for name, value in score.open_set.items()},
         "copies_of_source": score.copies_of_source,
     }
     for warning in copy_warnings({"target": {"labelled": score.copies_of_source or 0}}):

@@ -21,6 +21,7 @@ The run's folder, under runs/, gets predictions.csv, report.html and the checkpo
   --data.target FOLDER         The samples to adapt to. Any labels are used only to score.
   --data.target_up_axis AXIS   For clouds that are not stored with z up. There is --data.source_up_axis too.
   --data.target_columns NAMES  The layout of text and .bin clouds, such as id,x,y,z. There is --data.source_columns too.
+  --data.unknown_classes true  The target may hold classes that the source lacks. They are predicted as unknown.
   --data.batch_size N          Samples of each domain in a step.
   --model.backbone NAME        dgcnn, pointnet, or any model that timm lists.
   --trainer.max_epochs N       The method's epochs. Self-training follows them.

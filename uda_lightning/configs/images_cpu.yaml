@@ -1,14 +1,15 @@
 # Classifies your own images without a GPU: the backbone is frozen, and its features are computed once.
 model:
-  class_path: uda_lightning.IDAL
+  class_path: uda_lightning.ClassMatching
   init_args:
-    backbone: resnet50.tv_in1k
+    backbone: vit_small_patch14_dinov2.lvd142m
+    backbone_options:
+      image_size: 224
     freeze_backbone: true
     bottleneck_dim: 256
     optimizer: adamw
     learning_rate: 0.001
     weight_decay: 0.001
-    balance_target: true
 data:
   class_path: uda_lightning.data.ImageDataModule
   init_args:
@@ -17,10 +18,4 @@ data:
     eval_batch_size: 256
 trainer:
   max_epochs: 12
-self_training:
-  rounds: 6
-  epochs_per_round: 1
-  threshold: 0.6
-  balance_classes: false
-  information_weight: 0.3
-  neighbours: 5
+  check_val_every_n_epoch: 3

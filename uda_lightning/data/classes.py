@@ -52,14 +52,17 @@ def source_classes(source: Catalog) -> list[str]:
     return names
 
 
-def label_indices(catalog: Catalog, domain: Domain, names: list[str], numbering: dict[int, str]) -> list[int | None]:
-    """Each sample's place in `names`, or None if it has no label.
+def label_indices(
+    catalog: Catalog, domain: Domain, names: list[str], numbering: dict[int, str], allows_unknown: bool = False
+) -> list[int | None]:
+    """Each sample's place in `names`, or None if it has no label. A class that `names` lacks comes after them all.
 
     Args:
         catalog: The domain's samples.
         domain: Which domain that is.
         names: The model's classes.
         numbering: Names for labels that are only numbers.
+        allows_unknown: Whether a target may have classes of its own.
     """
     _refuse_lost_classes(catalog)
     labels = [
@@ -68,15 +71,18 @@ def label_indices(catalog: Catalog, domain: Domain, names: list[str], numbering:
     ]
     unknown = sorted({label for label in labels if label is not None} - set(names))
     respelt = set(map(_folded, unknown)) & set(map(_folded, names))
-    if unknown and not respelt and domain is Domain.TARGET and catalog.from_lists and set(names) & set(labels):
+    are_new = bool(unknown and not respelt and domain is Domain.TARGET and set(names) & set(labels))
+    if are_new and catalog.from_lists and not allows_unknown:
         # Published lists do this: DomainNet's painting has no t-shirt. No model could get those samples right.
         warnings.warn(f"The source has no {some_of(unknown)}, so those target samples count as wrong.", stacklevel=2)
-    elif unknown:
+    elif unknown and not (are_new and allows_unknown):
         advice = "Name the classes alike in both domains"
         if any(isinstance(sample.label, int) for sample in catalog.samples):
             advice = "Give class_names in label order to say what the numbers mean"
         if domain is Domain.TARGET:
             advice += ", or set target_labelled to false if these are not classes"
+        if are_new:
+            advice += ". If they are new classes, set unknown_classes to true"
         raise DataError(
             f"The {domain} has classes that are not among {some_of(names, 12)}: {some_of(unknown)}. {advice}."
         )

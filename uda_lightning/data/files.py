@@ -128,7 +128,7 @@ class FileDataModule(PairedDataModule):
         source = self.catalog(Domain.SOURCE)
         numbers_are_names = all(name.lstrip("-").isdigit() for name in self.class_names)
         numbering = source.numbering or ({} if numbers_are_names else dict(enumerate(self.given_class_names or ())))
-        labels = label_indices(self.catalog(domain), domain, self.class_names, numbering)
+        labels = label_indices(self.catalog(domain), domain, self.class_names, numbering, self.unknown_classes)
         if domain is Domain.SOURCE and None in labels:
             source_classes(source)  # raises, naming the files
         return labels

@@ -36,12 +36,12 @@ def classes_of(dataset: Dataset) -> list[str] | None:
 
 
 class Renumbered(Dataset):
-    """Gives each label its place among the model's classes. `numbers` has those places by name and by own number."""
+    """Gives each label its place among the model's classes, which `numbers` has by name. Others get `unknown`."""
 
-    def __init__(self, dataset: Dataset, numbers: dict[str, int], own: list[str] | None) -> None:
-        self.dataset, self.numbers = dataset, numbers
+    def __init__(self, dataset: Dataset, numbers: dict[str, int], own: list[str] | None, unknown: int | None) -> None:
+        self.dataset, self.numbers, self.unknown = dataset, numbers, unknown
         # The last is for negative labels.
-        self.by_number = None if own is None else torch.tensor([*(numbers[name] for name in own), IGNORED])
+        self.by_number = None if own is None else torch.tensor([*(numbers.get(name, unknown) for name in own), IGNORED])
 
     def __len__(self) -> int:
         return size_of(self.dataset)
@@ -51,23 +51,23 @@ class Renumbered(Dataset):
         if not isinstance(item, tuple | list) or len(item) < 2:
             return item
         if isinstance(item[1], str):
-            if item[1] not in self.numbers:
+            if item[1] not in self.numbers and self.unknown is None:
                 raise DataError(f"Item {index} has the class {item[1]!r}, not one of {some_of(self.numbers, 12)}.")
-            return item[0], self.numbers[item[1]]
+            return item[0], self.numbers.get(item[1], self.unknown)
         if self.by_number is None:
             return item
         return item[0], self.by_number[torch.as_tensor(item[1]).long().clamp_min(-1)]
 
 
-def _apply(dataset: Dataset, numbers: dict[str, int]) -> Dataset:
+def _apply(dataset: Dataset, numbers: dict[str, int], unknown: int | None) -> Dataset:
     if isinstance(dataset, ConcatDataset):
-        return ConcatDataset([_apply(part, numbers) for part in dataset.datasets])
+        return ConcatDataset([_apply(part, numbers, unknown) for part in dataset.datasets])
     if type(dataset) is Subset:
-        return Subset(_apply(dataset.dataset, numbers), dataset.indices)
-    return Renumbered(dataset, numbers, classes_of(dataset))
+        return Subset(_apply(dataset.dataset, numbers, unknown), dataset.indices)
+    return Renumbered(dataset, numbers, classes_of(dataset), unknown)
 
 
-def renumbered(dataset: Dataset, names: list[str] | None, description: str) -> Dataset:
+def renumbered(dataset: Dataset, names: list[str] | None, description: str, allows_unknown: bool = False) -> Dataset:
     """The data set with its labels as places in `names`, where it has `classes` of its own or labels that are names."""
     if names is None:
         return dataset
@@ -75,6 +75,9 @@ def renumbered(dataset: Dataset, names: list[str] | None, description: str) -> D
     unknown = [name for name in own if name not in numbers]
     if unknown and len(unknown) == len(own):  # the same classes by other names, or folders that are not classes at all
         numbers = {name: place if len(own) == len(names) else IGNORED for place, name in enumerate(own)}
-    elif unknown:
-        raise DataError(f"The {description} has classes that are not among {some_of(names, 12)}: {some_of(unknown)}.")
-    return _apply(dataset, numbers)
+    elif unknown and not allows_unknown:
+        raise DataError(
+            f"The {description} has classes that are not among {some_of(names, 12)}: {some_of(unknown)}. "
+            "If the target holds new classes, set unknown_classes."
+        )
+    return _apply(dataset, numbers, len(names) if allows_unknown else None)

@@ -60,6 +60,8 @@ class PairedDataModule(L.LightningDataModule):
         oracle: Train on the target's labels in place of the source, to learn what labelling would give.
         seed: Sets the order and the augmentation. By default it is torch's seed when a fit starts.
         modality: What the samples of your own Datasets are. Only `points` are augmented as clouds in self-training.
+        unknown_classes: The target may hold classes that the source lacks. They are found without labels, kept out of
+            adaptation, and predicted as `unknown`.
     """
 
     modality: Modality | None = None
@@ -79,6 +81,7 @@ class PairedDataModule(L.LightningDataModule):
         oracle: bool = False,
         seed: int | None = None,
         modality: Modality | None = None,
+        unknown_classes: bool = False,
     ) -> None:
         super().__init__()
         require(modality in (None, *get_args(Modality)), f"modality must be one of {get_args(Modality)}.")
@@ -97,6 +100,7 @@ class PairedDataModule(L.LightningDataModule):
         self.epoch_ends_with, self.steps_per_epoch, self.num_workers = epoch_ends_with, steps_per_epoch, num_workers
         self.validate_on_test, self.oracle, self.seed = validate_on_test, oracle, seed
         self.modality, self.needs = modality or self.modality, InputNeeds()
+        self.unknown_classes = unknown_classes
         self.run_seed = seed  # the seed of the current fit, which a checkpoint restores
         self.resumed_target: Literal["same", "changed", "unknown"] = "same"  # against the checkpoint's
         self._pool_loaders: dict[tuple, DataLoader] = {}
@@ -157,10 +161,11 @@ class PairedDataModule(L.LightningDataModule):
         splits = {name: split for name, split in vars(self._given[domain]).items() if split is not None}
         for split in splits.values():
             require_dataset(split, domain)
+        allows_unknown = self.unknown_classes and domain is Domain.TARGET
         names, listed = self.class_names, self._source_classes
         if names and listed and not set(listed) <= set(names):  # class_names gives the source's classes new names
             names = listed
-        return Splits(**{name: renumbered(split, names, domain) for name, split in splits.items()})
+        return Splits(**{name: renumbered(split, names, domain, allows_unknown) for name, split in splits.items()})
 
     def splits(self, domain: Domain) -> Splits:
         if domain is Domain.SOURCE and self.oracle:
@@ -171,6 +176,7 @@ class PairedDataModule(L.LightningDataModule):
             require(
                 isinstance(target.train[0], tuple | list), "The oracle needs labels on the target's training split."
             )
+            require(not self.unknown_classes, "The oracle trains on the target's labels, so no class is unknown to it.")
             return replace(target, val=target.test if target.val is None else target.val)
         if domain not in self._splits:
             splits = self.build_splits(domain)

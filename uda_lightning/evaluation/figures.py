@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 
 SOURCE_COLOUR, TARGET_COLOUR = "#1f77b4", "#ff7f0e"
 _MOST_NAMED_CLASSES = 70
+_CURVES = ("source_accuracy", "target_accuracy", "miou", "h_score")
 _PANELS = {
     "Loss terms": lambda name: name.startswith("train/") and name not in ("train/step_loss", "train/loss"),
-    "Scores with labels": lambda name: name.startswith(("val/source_", "val/target_")) and "balanced" not in name,
+    "Scores with labels": lambda name: name.startswith(("val/source_", "val/target_")) and name.endswith(_CURVES),
     "Signals without target labels": lambda name: name in ("val/information", "val/nuclear_norm", "val/churn"),
     "Schedules": lambda name: name in ("schedule/lambda", "self_training/share") or name.startswith("stage/"),
 }

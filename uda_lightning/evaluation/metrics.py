@@ -1,6 +1,7 @@
 """Scores that need labels. A negative label is left out."""
 
 import math
+import statistics
 from typing import Any
 
 import torch
@@ -72,3 +73,19 @@ def wilson_interval(correct: int, total: int, z: float = 1.959964) -> tuple[floa
     centre = (correct + z * z / 2) / (total + z * z)
     half = z * math.sqrt(correct * (total - correct) / total + z * z / 4) / (total + z * z)
     return max(0.0, centre - half), min(1.0, centre + half)
+
+
+def open_set_scores(predictions: Tensor, labels: Tensor, novelty: Tensor, num_classes: int) -> dict[str, float]:
+    """The class `num_classes` is the unknown one. The H-score is the harmonic mean of the other two scores."""
+    is_known, is_unknown = (labels >= 0) & (labels < num_classes), labels >= num_classes
+    scores = {}
+    if is_known.any():
+        scores["known_accuracy"] = (predictions == labels)[is_known].double().mean().item()
+    if is_unknown.any():
+        scores["unknown_recall"] = (predictions == num_classes)[is_unknown].double().mean().item()
+    if len(scores) == 2:
+        scores["h_score"] = float(statistics.harmonic_mean(scores.values()))
+        known, unknown = novelty[is_known].sort().values, novelty[is_unknown]
+        below = torch.searchsorted(known, unknown) + torch.searchsorted(known, unknown, right=True)  # a tie counts half
+        scores["novelty_auroc"] = below.double().mean().item() / (2 * len(known))
+    return scores

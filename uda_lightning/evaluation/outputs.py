@@ -19,6 +19,7 @@ class Outputs:
     logits: Tensor  # (n, C)
     features: Tensor | None = None  # (n, D)
     labels: Tensor | None = None  # (n,)
+    novelty: Tensor | None = None  # (n,)
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -39,6 +40,10 @@ class Outputs:
     @cached_property
     def confidence(self) -> Tensor:
         return self.probabilities.amax(-1)
+
+    def rows(self, mask: Tensor) -> "Outputs":
+        values = (getattr(self, field.name) for field in fields(self))
+        return Outputs(*(None if value is None else value[mask] for value in values))  # type: ignore[arg-type]
 
     def labelled_rows(self) -> tuple[Tensor, Tensor]:
         """Features `(rows, D)` with their labels, or their pseudo-labels where there are none. A row may be a point."""
@@ -63,7 +68,7 @@ def gather_outputs(batches: list[Outputs]) -> Outputs | None:
     indices, places = torch.cat([batch.indices for batch in batches]).unique(return_inverse=True)
     columns: dict[str, Tensor] = {}
     for batch, rows in zip(batches, places.split([len(batch.indices) for batch in batches]), strict=True):
-        for name in ("logits", "features", "labels"):
+        for name in ("logits", "features", "labels", "novelty"):
             if (value := getattr(batch, name)) is not None:
                 if name not in columns:
                     columns[name] = value.new_empty(len(indices), *value.shape[1:])

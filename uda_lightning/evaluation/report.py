@@ -38,14 +38,23 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return f"<table>{line(header, 'th')}{''.join(line(row, 'td') for row in rows)}</table>"
 
 
-def _class_table(class_names: Sequence[str], predicted: Sequence[int], confusion: NDArray | None) -> str:
-    if confusion is None:
-        return _table(["Class", "Predicted"], zip(class_names, predicted, strict=True))
-    sizes = confusion.sum(1)
-    accuracies = [f"{confusion[row, row] / sizes[row]:.1%}" if sizes[row] else "" for row in range(len(class_names))]
-    return _table(
-        ["Class", "Predicted", "True", "Accuracy"], zip(class_names, predicted, sizes, accuracies, strict=False)
-    )
+def _missing(results: Mapping[str, Any], domain: str) -> str:
+    return "" if f"{domain}_accuracy" in results else "no labels"
+
+
+def _class_table(
+    class_names: Sequence[str], predicted: Sequence[int], shares: Mapping[str, float], confusion: NDArray | None
+) -> str:
+    columns: dict[str, Iterable[object]] = {"Class": class_names}
+    if shares:
+        columns["Estimated share"] = [f"{shares[name]:.1%}" if name in shares else "" for name in class_names]
+    columns["Predicted"] = predicted
+    if confusion is not None:
+        columns["True"] = sizes = confusion.sum(1)
+        columns["Accuracy"] = [
+            f"{hits / size:.1%}" if size else "" for hits, size in zip(confusion.diagonal(), sizes, strict=False)
+        ]
+    return _table(list(columns), zip(*columns.values(), strict=False))
 
 
 def report_page(
@@ -60,16 +69,18 @@ def report_page(
     """Every name from a user's files is escaped."""
     scores = [
         score
-        for score in ("accuracy", "balanced_accuracy", "miou")
+        for score in ("accuracy", "balanced_accuracy", "miou", "known_accuracy", "unknown_recall", "h_score")
         if f"source_{score}" in results or f"target_{score}" in results
     ]
     summary = _table(
-        ["", *(score.replace("_", " ").capitalize().replace("Miou", "mIoU") for score in scores)],
+        ["", *(score.replace("_", " ").capitalize().replace("Miou", "mIoU").replace("H s", "H-s") for score in scores)],
         (
             [
                 domain.capitalize(),
                 *(
-                    f"{results[f'{domain}_{score}']:.1%}" if f"{domain}_{score}" in results else "no labels"
+                    f"{results[f'{domain}_{score}']:.1%}"
+                    if f"{domain}_{score}" in results
+                    else _missing(results, domain)
                     for score in scores
                 ),
             ]
@@ -79,6 +90,8 @@ def report_page(
     title = escape(f"{results['method']}: {run_name}")
     oracle = '<p class="oracle">Oracle: target labels were used, so this is not unsupervised adaptation.</p>'
     scored_on = f"The target is scored on its {results['target_scored_on']} split."
+    shares = results.get("target_class_shares", {})
+    about_shares = "<p>The estimated shares are of the target's training split, and were found without labels.</p>"
     cards = "".join(
         f"<figure>{_image(sample.picture, 'A target sample')}<figcaption><b>{escape(sample.class_name)}</b> "
         f"{sample.confidence:.0%}<br><small>{escape(sample.sample)}</small></figcaption></figure>"
@@ -96,8 +109,8 @@ def report_page(
 <h2>Training</h2>{_image(figures["curves"], "Curves by epoch")}
 <h2>Features</h2><p>Each view shows the first two principal components of its own moment.</p>
 {_image(figures["features"], "Source and target features")}
-<h2>Target classes</h2>
-<div class="beside">{_class_table(class_names, predicted, confusion)}
+<h2>Target classes</h2>{about_shares if shares else ""}
+<div class="beside">{_class_table(class_names, predicted, shares, confusion)}
 {_image(figures.get("confusion"), "Confusion matrix")}</div>
 <h2>Least confident target samples</h2><div class="beside">{cards}</div>
 </body></html>

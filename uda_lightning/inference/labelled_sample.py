@@ -2,8 +2,10 @@
 
 import csv
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+import torch
 
 from uda_lightning.data.cache import content_hash
 from uda_lightning.data.catalog import Sample, class_name, read_lines
@@ -13,7 +15,8 @@ from uda_lightning.data.points.preparation import PointPreparation
 from uda_lightning.data.points.readers import read_cloud
 from uda_lightning.data.points.records import cloud_identity
 from uda_lightning.errors import DataError, require, some_of
-from uda_lightning.evaluation import wilson_interval
+from uda_lightning.estimation import UNKNOWN
+from uda_lightning.evaluation import open_set_scores, wilson_interval
 from uda_lightning.inference.prediction import predict_each, preparation_of
 from uda_lightning.methods import AdaptationModule
 
@@ -26,6 +29,7 @@ class SampleScore:
     correct: int
     total: int
     copies_of_source: int | None = None  # None if the checkpoint does not know its source
+    open_set: dict[str, float] = field(default_factory=dict)  # for a model that can answer "unknown"
 
     @property
     def accuracy(self) -> float:
@@ -55,7 +59,7 @@ def _table(path: Path) -> tuple[list[tuple[int, list[str]]], int, int, int | Non
     raise DataError(f"{path} needs a header row with the columns path and class.")
 
 
-def read_labels(path: Path, class_names: list[str], folders: list[Path]) -> list[Sample]:
+def read_labels(path: Path, class_names: list[str], folders: list[Path], allows_unknown: bool = False) -> list[Sample]:
     """Rows with an empty class are skipped, so a copy of `predictions.csv` can be checked in part."""
     rows, of_path, of_class, of_index = _table(path)
     samples: dict[tuple[Path, int | None], Sample] = {}
@@ -66,7 +70,14 @@ def read_labels(path: Path, class_names: list[str], folders: list[Path]) -> list
         # Our own tables put an apostrophe before text that a spreadsheet would run.
         label = label if label in class_names else label.removeprefix("'")
         if label not in class_names:
-            raise DataError(f"Line {number} of {path} has the class {label!r}, not one of {some_of(class_names, 12)}.")
+            # Only a model that can answer "unknown" takes other names, and even then a slip of case is not one.
+            if not allows_unknown or label.casefold() in map(str.casefold, class_names):
+                raise DataError(
+                    f"Line {number} of {path} has the class {label!r}, not one of {some_of(class_names, 12)}."
+                    + " New classes need a model that was trained with --data.unknown_classes true."
+                    * (not allows_unknown)
+                )
+            label = UNKNOWN
         spellings = (listed, listed.removeprefix("'"), listed.replace("\\", "/"))
         file = next((folder / name for folder in folders for name in spellings if (folder / name).is_file()), None)
         if file is None:
@@ -104,10 +115,18 @@ def score_labelled_sample(model: AdaptationModule, labels: Path, folder: Path | 
         not model.per_point,
         "A table of classes cannot score a segmentation model: give a folder of labelled clouds as --data.target.",
     )
-    samples = read_labels(labels, model.class_names, [*([folder] if folder else []), labels.parent, Path.cwd()])
-    correct = 0
-    for sample, result in zip(samples, predict_each(model, samples), strict=True):
+    finds_unknown = model.novelty is not None and model.novelty.threshold is not None
+    folders = [*([folder] if folder else []), labels.parent, Path.cwd()]
+    samples = read_labels(labels, model.class_names, folders, finds_unknown)
+    results = []
+    for result in predict_each(model, samples):
         if isinstance(result, DataError):
             raise result
-        correct += result.class_name == sample.label
-    return SampleScore(correct, len(samples), _count_copies(model, samples))
+        results.append(result)
+    names = [*model.class_names, UNKNOWN]
+    truth = torch.tensor([names.index(str(sample.label)) for sample in samples])
+    predicted, open_set = torch.tensor([names.index(str(result.class_name)) for result in results]), {}
+    if finds_unknown:
+        novelty = torch.tensor([result.novelty for result in results])
+        open_set = open_set_scores(predicted, truth, novelty, model.num_classes)
+    return SampleScore(int((predicted == truth).sum()), len(samples), _count_copies(model, samples), open_set)

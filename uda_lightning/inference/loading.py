@@ -12,6 +12,7 @@ from uda_lightning.errors import CheckpointError
 from uda_lightning.methods import METHODS, AdaptationModule
 from uda_lightning.networks.image_backbones import without_pretrained_weights
 from uda_lightning.training.checkpoint_format import KEY, header_of, method_name, require_objects
+from uda_lightning.training.frozen_weights import put_back
 
 
 def read_checkpoint(path: str | PathLike[str]) -> dict[str, Any]:
@@ -31,6 +32,7 @@ def read_checkpoint(path: str | PathLike[str]) -> dict[str, Any]:
     except Exception as error:
         raise CheckpointError(f"{path} is damaged, cut off or not a checkpoint.") from error
     header_of(checkpoint, path)
+    put_back(checkpoint, path)
     return checkpoint
 
 

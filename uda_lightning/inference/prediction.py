@@ -132,16 +132,17 @@ def predict_each(
 def _predict_one(
     model: AdaptationModule, prepared: _Prepared, path: Path | None, index: int | None, min_confidence: float
 ) -> Prediction:
-    encoding = model.encode_views(
-        torch.from_numpy(prepared.inputs)[None].to(model.device, model.classifier.weight.dtype)
-    )
-    probabilities = encoding.logits[0].float().softmax(-1).cpu().numpy()
-    features = encoding.features[0].float().cpu().numpy()
+    outputs = model.assess(torch.from_numpy(prepared.inputs)[None].to(model.device, model.classifier.weight.dtype))
+    probabilities = outputs["logits"][0].float().softmax(-1).cpu().numpy()
+    features = outputs["features"][0].float().cpu().numpy()
     confidence, classes = probabilities.max(-1), probabilities.argmax(-1)
+    novelty = outputs["novelty"].item() if "novelty" in outputs else None
     if prepared.nearest is None:
-        name = model.class_names[classes] if confidence >= min_confidence else None
+        name = model.class_of(probabilities, novelty)
+        answer = name if confidence >= min_confidence or name not in model.class_names else None
+        removed = prepared.removed_points
         return Prediction(
-            path, index, name, float(confidence), probabilities, features, removed_points=prepared.removed_points
+            path, index, answer, float(confidence), probabilities, features, removed_points=removed, novelty=novelty
         )
     ids, no_label = label_ids(model)
     # A removed point's index of -1 finds the entry that is appended here.
@@ -154,11 +155,12 @@ def _predict_one(
         commonest,
         float(confidence.mean()),
         probabilities.mean(0),
-        features.mean(0),
+        features,
         prepared.points,
         labels,
         point_confidence,
         prepared.removed_points,
+        novelty,
     )
 
 

@@ -23,7 +23,7 @@ class Prediction:
 
     path: Path | None  # None for an array, or an item of a Dataset
     index: int | None  # the row, in a file that stacks many; an array's or an item's place among the inputs
-    class_name: str | None  # None where the model abstained
+    class_name: str | None  # None where the model abstained, and "unknown" for a sample of no known class
     confidence: float
     probabilities: NDArray[np.float32]  # (C,), in the order of the model's `class_names`
     features: NDArray[np.float32]  # (D,)
@@ -32,16 +32,29 @@ class Prediction:
     point_labels: NDArray[np.int64] | None = None  # the source's ids, or `no_label` for removed and abstained points
     point_confidence: NDArray[np.float32] | None = None
     removed_points: int = 0  # a cloud's invalid returns and strays
+    novelty: float | None = None  # higher is less like any source class; None for a checkpoint of 0.3.0 or older
 
 
 def table_header(class_names: Iterable[str], probabilities: bool) -> list[str]:
-    return ["path", "index", "class", "confidence", *(f"probability_{name}" for name in class_names if probabilities)]
+    return [
+        "path",
+        "index",
+        "class",
+        "confidence",
+        "novelty",
+        *(f"probability_{name}" for name in class_names if probabilities),
+    ]
 
 
 def table_row(prediction: Prediction, probabilities: bool) -> list[object]:
-    numbers = [prediction.confidence, *(prediction.probabilities.tolist() if probabilities else ())]
+    numbers = [prediction.confidence, prediction.novelty, *(prediction.probabilities.tolist() if probabilities else ())]
     path = None if prediction.path is None else str(prediction.path)
-    return [path, prediction.index, prediction.class_name, *(round(number, 6) for number in numbers)]
+    return [
+        path,
+        prediction.index,
+        prediction.class_name,
+        *(None if number is None else round(number, 6) for number in numbers),
+    ]
 
 
 class Predictions(list[Prediction]):
@@ -76,4 +89,6 @@ class Predictions(list[Prediction]):
         import pandas
 
         rows = [table_row(prediction, probabilities) for prediction in self]
-        return pandas.DataFrame(rows, columns=table_header(self.class_names, probabilities)).astype({"index": "Int64"})
+        return pandas.DataFrame(rows, columns=table_header(self.class_names, probabilities)).astype(
+            {"index": "Int64", "novelty": float}
+        )

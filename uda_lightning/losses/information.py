@@ -21,11 +21,15 @@ def entropy(logits: Tensor) -> Tensor:
 
 
 @full_precision
-def information_loss(logits: Tensor) -> Tensor:
-    """Information maximisation, `mean_i H(p_i) - H(mean_i p_i)`: from `-ln C` when sure and balanced, to 0."""
+def information_loss(logits: Tensor, shares: Tensor | None = None) -> Tensor:
+    """Information maximisation, `mean_i H(p_i) - H(mean_i p_i)`: from `-ln C` when sure and balanced, to 0.
+
+    With class `shares` `(C,)`, the second term becomes `KL(mean_i p_i ‖ shares) - ln C`, as it is for even ones.
+    """
     rows = logits.flatten(0, -2)
     log_mean = rows.log_softmax(-1).logsumexp(0) - math.log(len(rows))
-    return entropy(rows).mean() - entropy(log_mean)
+    loss = entropy(rows).mean() - entropy(log_mean)
+    return loss if shares is None else loss - (log_mean.exp() * (shares * len(shares)).clamp_min(1e-3).log()).sum()
 
 
 @full_precision

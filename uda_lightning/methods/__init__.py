@@ -3,6 +3,7 @@
 from uda_lightning.methods.adapt_segmap import AdaptSegMap
 from uda_lightning.methods.base import AdaptationModule, Terms
 from uda_lightning.methods.cdan import CDAN
+from uda_lightning.methods.class_matching import ClassMatching
 from uda_lightning.methods.dan import DAN
 from uda_lightning.methods.dann import DANN
 from uda_lightning.methods.defrec import DefRec
@@ -29,6 +30,7 @@ METHODS: dict[str, type[AdaptationModule]] = {
     "adabn": AdaBN,
     "ptsfa": PTSFA,
     "idal": IDAL,
+    "class_matching": ClassMatching,
     "dann": DANN,
     "cdan": CDAN,
     "dan": DAN,
@@ -67,6 +69,7 @@ __all__ = [
     "AdaBN",
     "AdaptSegMap",
     "AdaptationModule",
+    "ClassMatching",
     "DefRec",
     "FixBi",
     "GeometricMethod",

@@ -10,6 +10,7 @@ from uda_lightning.callbacks import Evaluation, LossMonitor, PoolInference
 from uda_lightning.callbacks.checks import TrainingChecks, uses_target_labels
 from uda_lightning.callbacks.plan import RunPlan
 from uda_lightning.callbacks.support import find_callback, paired_data
+from uda_lightning.callbacks.target_classes import TargetClasses
 from uda_lightning.data import PairedBatch, PairedDataModule
 from uda_lightning.errors import require, some_of
 from uda_lightning.methods.extras import Extras
@@ -110,7 +111,8 @@ class AdaptationModule(DomainModel):
 
     def configure_callbacks(self) -> list[L.Callback]:
         parts = [*self.method_callbacks(), *self.extras.callbacks()]
-        needed = [PoolInference(), *parts, Evaluation(), LossMonitor(), TrainingChecks(self.tasks), RunPlan()]
+        needed = [PoolInference(), *parts, TargetClasses(), Evaluation(), LossMonitor()]
+        needed += [TrainingChecks(self.tasks), RunPlan()]
         return [callback for callback in needed if find_callback(self.trainer, type(callback)) is None]
 
     def setup(self, stage: str) -> None:

@@ -34,7 +34,7 @@ class TSA(AdaptationModule):
     def use_pools(self, trainer: L.Trainer, pools: Pools) -> None:
         if schedule_of(trainer).phase is Phase.ADAPTATION:
             source_means, _ = class_means(*pools.source.labelled_rows(), self.num_classes)
-            self.statistics.update(*pools.target.labelled_rows(), origin=source_means)
+            self.statistics.update(*pools.known_target.labelled_rows(), origin=source_means)
 
     def losses(self, batch: PairedBatch) -> Terms:
         source, target = self.encode_pair(batch)

@@ -1,10 +1,12 @@
 """Built-in backbones by name."""
 
+import hashlib
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import torch
 from torch import nn
 
 from uda_lightning.errors import SettingError, require, some_of
@@ -24,3 +26,11 @@ def build_backbone(name: str, options: Mapping[str, Any]) -> nn.Module:
         return build(**options)
     except TypeError as error:
         raise SettingError(f"A value in the backbone_options {dict(options)} has the wrong type.") from error
+
+
+def weights_hash(backbone: nn.Module) -> str:
+    """Of its layers and its weights."""
+    digest = hashlib.sha256(repr(backbone).encode())
+    for tensor in backbone.state_dict().values():
+        digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy())
+    return digest.hexdigest()

@@ -26,6 +26,17 @@ def without_pretrained_weights() -> Iterator[None]:
         _weights_follow.reset(token)
 
 
+def fixed_input_size(name: str) -> int | None:
+    """The side that a timm model is built for, if it takes no other."""
+    import timm
+
+    try:
+        config = timm.get_pretrained_cfg(name)
+    except RuntimeError:  # building it will say what is wrong with the name
+        return None
+    return config.input_size[-1] if config is not None and config.fixed_input_size else None
+
+
 class TimmBackbone(nn.Module):
     """A timm model without its classifier: `(B, 3, H, W) -> (B, num_features)`.
 

@@ -11,7 +11,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from uda_lightning.errors import SettingError
 from uda_lightning.networks.heads import Linear, PointFeatures, bottleneck
-from uda_lightning.networks.image_backbones import FeaturePyramid
+from uda_lightning.networks.image_backbones import FeaturePyramid, TimmBackbone
 from uda_lightning.networks.point_backbones import PointBackbone
 
 _RUNNING = ("running_mean", "running_var", "num_batches_tracked")
@@ -72,6 +72,11 @@ class Network(nn.Module):
         """The backbone without any pyramid on it."""
         return self.backbone.pretrained if isinstance(self.backbone, FeaturePyramid) else self.backbone
 
+    @property
+    def is_pretrained(self) -> bool:
+        """Whether the backbone's features mean something before any training."""
+        return self.frozen or isinstance(self.pretrained, TimmBackbone)
+
     def norms(self) -> list[_BatchNorm]:
         return [cast(_BatchNorm, self.get_submodule(path)) for path in self.norm_paths]
 
@@ -109,9 +114,14 @@ class Network(nn.Module):
     def backbone_output(self, inputs: Tensor) -> Tensor:
         return inputs.as_subclass(Tensor) if isinstance(inputs, BackboneOutput) else self.backbone(inputs)
 
-    def pretrained_output(self, inputs: Tensor) -> Tensor:
-        """Features that owe nothing to a layer that we added."""
-        return self.backbone_output(inputs) if self.pretrained is self.backbone else self.pretrained(inputs)
+    @contextmanager
+    def noting_pretrained_output(self) -> Iterator[list[Tensor]]:
+        """Collects, for each pass within it, the features that owe nothing to a layer that we added."""
+        noted: list[Tensor] = []
+        width = self.backbone_width if self.pretrained is self.backbone else self.pretrained.num_features
+        # A pyramid puts its backbone's own output first.
+        with self.neck.register_forward_pre_hook(lambda _, inputs: noted.append(inputs[0][..., :width])):
+            yield noted
 
     def forward(self, inputs: Tensor, domain: str = "target") -> Encoding:
         with self.statistics_of(domain):

@@ -8,11 +8,13 @@ from typing import Any
 import lightning as L
 
 from uda_lightning.callbacks import Evaluation
+from uda_lightning.callbacks.evaluation import open_set_predictions
 from uda_lightning.callbacks.feature_views import FeatureViews
 from uda_lightning.data import Domain, PairedDataModule, PointCloudDataModule, PointDatasets
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.errors import DataError
+from uda_lightning.estimation import UNKNOWN
 from uda_lightning.evaluation import Outputs, confusion_matrix, figures, gather_outputs
 from uda_lightning.evaluation.report import UnsureSample, report_page
 from uda_lightning.inference.prediction import predict_each
@@ -58,7 +60,9 @@ def _predict_prepared(trainer: L.Trainer, model: AdaptationModule, data: PairedD
     means = outputs.probabilities.reshape(len(outputs.indices), -1, model.num_classes).mean(1).numpy()
     for index, row, features in zip(outputs.indices.tolist(), means, outputs.features.numpy(), strict=True):
         path, place = (None, index) if samples is None else (samples[index].path, samples[index].row)
-        prediction = Prediction(path, place, model.class_names[row.argmax()], float(row.max()), row, features)
+        novelty = None if outputs.novelty is None else outputs.novelty[index].item()
+        name = model.class_of(row, novelty)
+        prediction = Prediction(path, place, name, float(row.max()), row, features, novelty=novelty)
         yield prediction if removed is None else replace(prediction, removed_points=int(removed[index]))
 
 
@@ -92,9 +96,13 @@ def write_report(
     """Write report.html, and return its figures as PNG."""
     drawn = {"curves": figures.curves(metrics), "features": figures.feature_views(views.views)}
     target, confusion = evaluation.outputs[Domain.TARGET], None
-    if target.labels is not None and (target.labels >= 0).any():
-        confusion = confusion_matrix(target.predictions, target.labels, model.num_classes).numpy()
-        drawn["confusion"] = figures.confusion(confusion, model.class_names)
+    names, classes, labels = model.class_names, target.predictions, target.labels
+    if (with_unknown := open_set_predictions(target, model)) is not None:
+        names, classes = [*names, UNKNOWN], with_unknown
+        labels = None if labels is None else labels.clamp_max(model.num_classes)
+    if labels is not None and (labels >= 0).any():
+        confusion = confusion_matrix(classes, labels, len(names)).numpy()
+        drawn["confusion"] = figures.confusion(confusion, names)
     unsure = []
     for prediction in sorted(predictions, key=lambda row: row.confidence)[:_UNSURE_SHOWN]:
         name, picture = f"item {prediction.index}", None
@@ -102,9 +110,9 @@ def write_report(
             sample = Sample(prediction.path, prediction.index)
             name, picture = str(sample), figures.thumbnail(data.read_sample(Domain.TARGET, sample), data.modality)
         unsure.append(UnsureSample(name, prediction.class_name or "", prediction.confidence, picture))
-    predicted = target.predictions.flatten().bincount(minlength=model.num_classes).tolist()
+    predicted = classes.flatten().bincount(minlength=len(names)).tolist()
     write_text(
         folder / "report.html",
-        report_page(folder.name, results, drawn, model.class_names, predicted, confusion, unsure),
+        report_page(folder.name, results, drawn, names, predicted, confusion, unsure),
     )
     return drawn

@@ -21,7 +21,7 @@ from uda_lightning.data import PairedDataModule
 from uda_lightning.data.in_memory import for_datasets
 from uda_lightning.errors import SettingError, require, some_of
 from uda_lightning.methods import AdaptationModule
-from uda_lightning.networks.image_backbones import without_pretrained_weights
+from uda_lightning.networks.image_backbones import fixed_input_size, without_pretrained_weights
 from uda_lightning.runs.configs import resolve_configs
 from uda_lightning.runs.tracking import WandbOptions
 from uda_lightning.terminal import quietly
@@ -115,8 +115,17 @@ class RunConfig(LightningCLI):
             if re.search(r"required: .*(source|target)|data\.init_args\.(source|target)\b", message):
                 message += "\nGive both folders: --data.source A --data.target B"
             raise SettingError(message) from None
+        self._size_the_backbone()
         unknown = [name for name in self.objects if name not in self.config]
         require(not unknown, f"There is no setting called {some_of(unknown).replace('init_args.', '')}.")
+
+    def _size_the_backbone(self) -> None:
+        """A vision transformer is built for one size, so it must know `--data.image_size`."""
+        size, name = self.config.get("data.init_args.image_size"), self.config.get("model.init_args.backbone")
+        if size and isinstance(name, str) and (own_size := fixed_input_size(name)):
+            options = self.config.get("model.init_args.backbone_options") or {}
+            if size != (options.get("image_size") or own_size):
+                self.config["model.init_args.backbone_options"] = {**options, "image_size": size}
 
     def instantiate_classes(self) -> None:
         pass

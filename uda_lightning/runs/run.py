@@ -19,6 +19,7 @@ from lightning.pytorch.strategies.launchers import _MultiProcessingLauncher
 from uda_lightning.callbacks import AtomicCheckpointIO, Evaluation, SaveCheckpoints
 from uda_lightning.callbacks.feature_views import FeatureViews
 from uda_lightning.callbacks.support import find_callback
+from uda_lightning.callbacks.target_classes import target_classes
 from uda_lightning.errors import require
 from uda_lightning.inference import Predictions
 from uda_lightning.inference.loading import read_checkpoint, start_from
@@ -178,7 +179,9 @@ class Run:
         if self.select_by is None:
             return last
         require(best.exists(), "No validation ran, so select_by has nothing to choose from.")
-        self.parsed.model.load_state_dict(read_checkpoint(best)["state_dict"])
+        checkpoint = read_checkpoint(best)
+        self.parsed.model.on_load_checkpoint(checkpoint)
+        self.parsed.model.load_state_dict(checkpoint["state_dict"])
         return best
 
     def _finish(self, trainer: L.Trainer, prints_scores: bool) -> RunResult:
@@ -189,6 +192,12 @@ class Run:
         trainer.test(model, datamodule=data, verbose=False)
         evaluation = evaluation_of(trainer)
         results = self.record.results(trainer, evaluation, seconds)
+        if not model.per_point:
+            model.to(trainer.strategy.root_device)  # Lightning has moved it to the CPU
+            shares = target_classes(trainer).reported_shares(trainer).tolist()
+            results["target_class_shares"] = {
+                name: round(share, 4) for name, share in zip(model.class_names, shares, strict=True)
+            }
         predictions = predict_target(trainer, model, data, folder)
         if trainer.is_global_zero:
             figures, rows = {}, self.metrics.rows

@@ -34,6 +34,11 @@ def closing_lines(results: Mapping[str, Any], warmed_up: Mapping[str, float] | N
         balanced = "" if is_per_point else f", balanced {results['target_balanced_accuracy']:.1%}"
         mark = " (oracle: target labels were used)" if results["oracle"] else ""
         yield f"Target {name}{' after adaptation' if warmed_up else ''}: {scored('target')}{balanced}{mark}"
+        if "target_h_score" in results:
+            known, recall, both = (
+                results[f"target_{name}"] for name in ("known_accuracy", "unknown_recall", "h_score")
+            )
+            yield f"Known-class accuracy {known:.1%}, unknown recall {recall:.1%}, H-score {both:.1%}"
     else:
         flag = "--data.target" if is_per_point else "--labels"
         yield f"The target has no labels to score. Label a few files, and give them to `uda-lightning test {flag}`."

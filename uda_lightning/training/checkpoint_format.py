@@ -12,6 +12,7 @@ import torch
 from lightning.pytorch.core.saving import pl_load
 
 from uda_lightning.errors import CheckpointError, some_of
+from uda_lightning.training.frozen_weights import lacks_weights, put_back
 
 KEY = "uda_lightning"
 FORMAT = 4
@@ -118,9 +119,10 @@ def in_current_format(file: Any, weights_only: bool | None) -> Any:
     checkpoint = pl_load(file, map_location="cpu", weights_only=weights_only)
     if start is not None:
         file.seek(start)
-    if checkpoint.get(KEY, {}).get("format") == FORMAT:
+    if checkpoint.get(KEY, {}).get("format") == FORMAT and not lacks_weights(checkpoint):
         return file
     header_of(checkpoint)
+    put_back(checkpoint, file)
     copy = io.BytesIO()
     torch.save(checkpoint, copy)
     copy.seek(0)

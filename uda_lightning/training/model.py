@@ -5,14 +5,17 @@ from typing import Any, Literal, NamedTuple, Self
 
 import lightning as L
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from uda_lightning.data import Domain, Modality, PairedBatch, PairedDataModule, SourceBatch
 from uda_lightning.data.needs import FrozenBackbone, InputNeeds
 from uda_lightning.errors import require
+from uda_lightning.estimation import UNKNOWN, Novelty
 from uda_lightning.networks import Encoding, Network, PointBackbone
 from uda_lightning.networks.state import ClassPrior
-from uda_lightning.training import checkpoint_format
+from uda_lightning.terminal import is_quiet
+from uda_lightning.training import checkpoint_format, frozen_weights
 from uda_lightning.training.optimization import Optimization
 from uda_lightning.training.schedule import Schedule
 from uda_lightning.transforms import Views
@@ -56,6 +59,8 @@ class DomainModel(L.LightningModule):
         self.class_names = [str(label) for label in range(num_classes)]
         self.preprocessing: dict[str, Any] | None = None
         self.source_summary: dict[str, Any] = {}
+        self.novelty: Novelty | None = None
+        self.unknown_rows: Tensor | None = None  # a mask of the target's training samples that adaptation leaves out
         self.modality: Modality | None = None
         self.per_point = False
         self.is_trained = False
@@ -88,13 +93,27 @@ class DomainModel(L.LightningModule):
         others = [self.encode(view, domain).logits for view in self.views.others(inputs)]
         return Encoding(features, sum(others, logits) / (1 + len(others)))
 
+    def assess(self, inputs: Tensor, domain: Domain = Domain.TARGET) -> dict[str, Tensor]:
+        """`logits` over the test-time views, each sample's `features` and, once the model has one, its `novelty`."""
+        with self.network.noting_pretrained_output() as noted:
+            features, logits = self.encode_views(inputs, domain)
+        novelty = {} if self.novelty is None or not noted else {"novelty": self.novelty(noted[0])}
+        return {"logits": logits, "features": features.mean(1) if self.per_point else features, **novelty}
+
+    def class_of(self, probabilities: NDArray, novelty: float | None) -> str:
+        """The name that is predicted for a sample, which may be `UNKNOWN`."""
+        is_unknown = self.novelty is not None and novelty is not None and self.novelty.is_unknown(torch.tensor(novelty))
+        return UNKNOWN if is_unknown else self.class_names[probabilities.argmax()]
+
     def forward(self, inputs: Tensor) -> Tensor:
         """Logits for inputs of the target domain."""
         return self.encode_views(inputs).logits
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
         require(hasattr(batch, "inputs"), "Scoring needs a PairedDataModule: pass it as datamodule=.")
-        return {"logits": self.encode_views(batch.inputs, _domain_of(batch)).logits}
+        return {
+            name: value for name, value in self.assess(batch.inputs, _domain_of(batch)).items() if name != "features"
+        }
 
     def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
         return self.validation_step(batch, batch_idx, dataloader_idx)
@@ -102,12 +121,11 @@ class DomainModel(L.LightningModule):
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
         if not hasattr(batch, "inputs"):  # from a plain DataLoader, with or without labels
             return {"logits": self(batch if isinstance(batch, Tensor) else batch[0])}
-        features, logits = self.encode_views(batch.inputs, _domain_of(batch))
-        return {
-            "indices": batch.indices,
-            "logits": logits,
-            "features": features.mean(1) if self.per_point else features,
-        }
+        return {"indices": batch.indices, **self.assess(batch.inputs, _domain_of(batch))}
+
+    def print(self, *args: Any, **kwargs: Any) -> None:
+        if not is_quiet():
+            super().print(*args, **kwargs)
 
     def input_needs(self) -> InputNeeds:
         """All that a DataModule learns about the model."""
@@ -122,6 +140,9 @@ class DomainModel(L.LightningModule):
         self.views.check(data, training)
         if isinstance(self.backbone, PointBackbone) and (training or data.has_source):
             require(data.per_point == self.per_point, "Set per_point alike in the data and in backbone_options.")
+        if data.unknown_classes:
+            require(not self.per_point and not (training and data.per_point), "unknown_classes is for classification.")
+            require(UNKNOWN not in self.class_names, f"With unknown_classes, no class may be called {UNKNOWN!r}.")
         if training:
             self.per_point, self.preprocessing = data.per_point, data.preprocessing
             self.source_summary = data.source_summary()
@@ -156,11 +177,12 @@ class DomainModel(L.LightningModule):
             preprocessing=checkpoint_format.plain(self.preprocessing),
             per_point=self.per_point,
             oracle=self.is_oracle,
-            source=self.source_summary,
+            source=self.source_summary | ({} if self.novelty is None else {"novelty": self.novelty.state()}),
         )
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         header = checkpoint_format.header_of(checkpoint)
+        frozen_weights.put_back(checkpoint, self._trainer and self.trainer.ckpt_path)
         if checkpoint["state_dict"].keys() != self.state_dict().keys():  # as from a bare `load_from_checkpoint`
             checkpoint_format.require_objects(header, self._objects)
         current = self.preprocessing
@@ -169,5 +191,7 @@ class DomainModel(L.LightningModule):
         if isinstance(data, PairedDataModule):  # Lightning restores a checkpoint after `setup`
             self._take_classes(data)
         self.preprocessing, self.per_point = current or self.preprocessing, bool(header.get("per_point"))
-        self.source_summary = self.source_summary or header["source"]
+        summary = dict(header["source"])
+        self.novelty = Novelty.from_state(summary.pop("novelty")) if "novelty" in summary else None
+        self.source_summary = self.source_summary or summary
         self.is_oracle |= bool(header.get("oracle"))

@@ -1,6 +1,5 @@
 """A frozen backbone's output for every image, computed once and kept on disk."""
 
-import hashlib
 from collections.abc import Iterator
 from functools import partial
 from itertools import count, islice
@@ -15,16 +14,10 @@ from uda_lightning.data.catalog import Sample
 from uda_lightning.data.images.preparation import ImagePreparation
 from uda_lightning.data.needs import FrozenBackbone
 from uda_lightning.data.workers import all_or_errors, attempt_all
+from uda_lightning.networks.backbones import weights_hash
 
 _BATCH = 8
 _ROUNDING = 1e-4  # of the largest feature: more than another number of threads changes
-
-
-def _identity(backbone: nn.Module) -> str:
-    digest = hashlib.sha256(repr(backbone).encode())
-    for tensor in backbone.state_dict().values():
-        digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy())
-    return digest.hexdigest()
 
 
 def _prepare(sample: Sample, preparation: ImagePreparation) -> NDArray:
@@ -75,6 +68,6 @@ def cached_features(
         return features_of(all_or_errors(prepared), frozen, device)
 
     backbone = frozen.module.to(device).eval()
-    key = fingerprint(samples, [preparation.settings(), _identity(backbone)])
+    key = fingerprint(samples, [preparation.settings(), weights_hash(backbone)])
     key += f"-{_variant(key, _probe(backbone, preparation.size, device))}"
     return cached_rows(key, len(samples), np.dtype([("features", np.float32, (frozen.width,))]), rows)
