@@ -23,6 +23,7 @@ def test_checkpoints_of_released_formats_open_whole_and_resume(path):
     assert model.class_names == expected["class_names"] and model.intermediate_domain.spread.any()
     (result,) = predict(model, torch.tensor(expected["points"]))
     assert result.probabilities.tolist() == pytest.approx(expected["probabilities"], abs=1e-5)
+    assert result.novelty == pytest.approx(expected.get("novelty"), abs=1e-3)
     rounds = [SelfTraining(**expected["self_training"])] if "self_training" in expected else []  # stopped mid-round
     trainer = fit(model, toy_data(), epochs=3 if rounds else 5, resume=path, callbacks=[*rounds])
     assert all(callback.aligns == (callback.align_within > 0) for callback in rounds)
