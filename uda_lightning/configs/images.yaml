@@ -18,4 +18,3 @@ data:
     eval_batch_size: 256
 trainer:
   max_epochs: 15
-  check_val_every_n_epoch: 3
