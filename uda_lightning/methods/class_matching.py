@@ -16,7 +16,9 @@ from uda_lightning.training.model import NormalizationMode
 class ClassMatching(AdaptationModule):
     """`L = CE(source) + CE(target, matched classes)`, with the target's clusters matched in the backbone's features.
 
-    Nothing in it assumes that the domains have the same class shares, and both pass through the network as one batch.
+    Nothing in it assumes that the domains have the same class shares. Statistics for each domain would, so both pass
+    through the network as one batch, whatever `normalization` says.
+
     Where the clusters are not to be trusted, or the shift seems to cost nothing, it trains as `SourceOnly` does.
 
     Args:
