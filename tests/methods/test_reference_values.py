@@ -322,7 +322,7 @@ def offer_pools(model, source, source_labels, target, predictions):
     wrong = (source_labels + 1) % 3  # the source's labels count, and not what is predicted for it
     pools = SimpleNamespace(
         source=Outputs(torch.arange(len(source)), torch.eye(3)[wrong], source, source_labels),
-        target=Outputs(torch.arange(len(target)), torch.eye(3)[predictions], target, None),
+        known_target=Outputs(torch.arange(len(target)), torch.eye(3)[predictions], target, None),
         target_changed=True,
     )
     model.use_pools(model.trainer, pools)
