@@ -16,6 +16,7 @@ from uda_lightning import DANN, PTSFA, ClassMatching, SourceOnly, load, predict
 from uda_lightning.callbacks import SelfTraining
 from uda_lightning.data import PairedDataModule
 from uda_lightning.errors import SettingError
+from uda_lightning.estimation import find_unknown, match_classes
 from uda_lightning.evaluation import open_set_scores
 from uda_lightning.testing import differences, toy_data, toy_model
 
@@ -54,6 +55,16 @@ def test_unknown_classes_are_found_and_kept_out_of_training(method):
 
 def test_nothing_is_made_up_where_no_class_is_unknown():
     assert fit(features_model(), open_data(classes=8), epochs=3).callback_metrics["val/target_accuracy"] > 0.98
+
+
+def test_new_classes_that_lie_close_to_old_ones_are_found_without_a_pretrained_backbone():
+    domains = Domains(shift=0.2)
+    domains.moved[8:] = domains.moved[8:].lerp(domains.moved[:4], 0.4)
+    (source, source_labels), (target, labels) = domains.source(8), domains.target()
+    matched = match_classes(source, source_labels, target, 8).probabilities.argmax(1)
+    novelty = find_unknown(source, source_labels, target, matched, is_pretrained=False)
+    scores = novelty(target)
+    assert scores.max() < 0.5 and (novelty.is_unknown(scores) == (labels >= 8)).float().mean() > 0.9
 
 
 def test_the_threshold_owes_nothing_to_target_labels():

@@ -325,6 +325,7 @@ def offer_pools(model, source, source_labels, target, predictions):
         known_target=Outputs(torch.arange(len(target)), torch.eye(3)[predictions], target, None),
         target_changed=True,
     )
+    pools.target = pools.known_target
     model.use_pools(model.trainer, pools)
 
 

@@ -15,6 +15,7 @@ from uda_lightning.data.pairing import size_of
 from uda_lightning.errors import SettingError, require
 from uda_lightning.estimation import find_unknown, match_classes, summarise_source
 from uda_lightning.evaluation import Outputs
+from uda_lightning.networks import PointBackbone
 from uda_lightning.transforms.resampling import resample
 
 _SUMMARISED_SAMPLES, _SUMMARISED_PER_CLASS, _SUMMARISED_CLOUDS = 512, 8, 16
@@ -71,7 +72,10 @@ class TargetClasses(L.Callback):
             torch.ones(len(target), dtype=torch.bool),
         )
         if finds_unknown:
-            model.novelty = find_unknown(source, labels, target, matching.probabilities.argmax(1))
+            matched = matching.probabilities.argmax(1)
+            # Even a frozen point backbone has seen only some source.
+            is_pretrained = model.network.is_pretrained and not isinstance(model.backbone, PointBackbone)
+            model.novelty = find_unknown(source, labels, target, matched, is_pretrained)
             is_known = ~model.novelty.is_unknown(model.novelty(target))
             if is_known.any() and not is_known.all():  # the unknown samples have pulled at the classes' means
                 matching = match_classes(source, labels, target[is_known], model.num_classes)

@@ -19,6 +19,8 @@ _SAMPLES_PER_REGION, _MOST_REGIONS = 6, 1024
 # unknown classes: a share of the target that is clearly unknown.
 _STRICT_THRESHOLD, _LENIENT_THRESHOLD = 0.5, 0.2
 _CLEARLY_UNKNOWN, _USUAL_SHARE, _TELLING_SHARE = 0.58, 0.03, 0.06
+# A backbone that has seen only the source puts everything near one of its classes, so that evidence never comes.
+_NARROW_THRESHOLD = 0.25
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def _modes(members: Tensor) -> Tensor:
         count += 1 + count // 4
 
 
-def find_unknown(source: Tensor, labels: Tensor, target: Tensor, matched: Tensor) -> Novelty:
+def find_unknown(source: Tensor, labels: Tensor, target: Tensor, matched: Tensor, is_pretrained: bool) -> Novelty:
     """A summary with a threshold, given the known class `(n,)` that fits each target sample best.
 
     A class's core is those of its target samples that are most like the source. A sample of an unknown class is much
@@ -130,6 +132,8 @@ def find_unknown(source: Tensor, labels: Tensor, target: Tensor, matched: Tensor
         region_novelty=averages[:, 0].clone(),
         region_reach=averages[:, 1].clone(),
     )
+    if not is_pretrained:
+        return replace(summary, threshold=_NARROW_THRESHOLD)
     share = (summary(target) > _CLEARLY_UNKNOWN).float().mean().item()
     evidence = min(1.0, max(0.0, (share - _USUAL_SHARE) / (_TELLING_SHARE - _USUAL_SHARE)))
     return replace(summary, threshold=_STRICT_THRESHOLD + evidence * (_LENIENT_THRESHOLD - _STRICT_THRESHOLD))
