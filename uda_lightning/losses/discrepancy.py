@@ -20,7 +20,8 @@ def gaussian_kernels(source: Tensor, target: Tensor, variances: Sequence[float] 
     rows = rows - rows.detach().mean(0)  # distances between far-off rows would drown in rounding
     products = rows @ rows.T
     norms = products.diagonal()
-    distances = (norms[:, None] + norms - 2 * products).clamp_min(0)
+    # In older torch, clamping passes a gradient at 0. A narrow kernel's there is huge, and cancels only to rounding.
+    distances = (norms[:, None] + norms - 2 * products).relu()
     if variances is None:
         mean_distance = (distances.detach().sum() / (len(rows) * (len(rows) - 1))).clamp_min(1e-8)
         return torch.stack([(distances / (-(2.0**power) * mean_distance)).exp() for power in range(-2, 3)]).sum(0)
