@@ -67,10 +67,8 @@ class TargetClasses(L.Callback):
         model, finds_unknown = model_of(trainer), paired_data(trainer).unknown_classes
         source, labels = _described(trainer, Domain.SOURCE, limit).labelled_rows()
         target, _ = _described(trainer, Domain.TARGET, limit).labelled_rows()
-        matching, is_known = (
-            match_classes(source, labels, target, model.num_classes),
-            torch.ones(len(target), dtype=torch.bool),
-        )
+        matching = match_classes(source, labels, target, model.num_classes)
+        is_known = torch.ones(len(target), dtype=torch.bool)
         if finds_unknown:
             matched = matching.probabilities.argmax(1)
             # Even a frozen point backbone has seen only some source.

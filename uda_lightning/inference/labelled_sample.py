@@ -17,7 +17,7 @@ from uda_lightning.data.points.records import cloud_identity
 from uda_lightning.errors import DataError, require, some_of
 from uda_lightning.estimation import UNKNOWN
 from uda_lightning.evaluation import open_set_scores, wilson_interval
-from uda_lightning.inference.prediction import predict_each, preparation_of
+from uda_lightning.inference.prediction import predict_or_raise, preparation_of
 from uda_lightning.methods import AdaptationModule
 
 _PATH_NAMES = ("path", "file", "filename", "file name", "file_name")
@@ -118,11 +118,7 @@ def score_labelled_sample(model: AdaptationModule, labels: Path, folder: Path | 
     finds_unknown = model.novelty is not None and model.novelty.threshold is not None
     folders = [*([folder] if folder else []), labels.parent, Path.cwd()]
     samples = read_labels(labels, model.class_names, folders, finds_unknown)
-    results = []
-    for result in predict_each(model, samples):
-        if isinstance(result, DataError):
-            raise result
-        results.append(result)
+    results = list(predict_or_raise(model, samples))
     names = [*model.class_names, UNKNOWN]
     truth = torch.tensor([names.index(str(sample.label)) for sample in samples])
     predicted, open_set = torch.tensor([names.index(str(result.class_name)) for result in results]), {}

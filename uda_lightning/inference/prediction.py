@@ -128,6 +128,16 @@ def predict_each(
         model.train(was_training)
 
 
+def predict_or_raise(
+    model: AdaptationModule, items: Sequence[Sample | tuple[int, NDArray | Image.Image]]
+) -> Iterator[Prediction]:
+    """As `predict_each`, but the first input that cannot be read stops it."""
+    for result in predict_each(model, items):
+        if isinstance(result, DataError):
+            raise result
+        yield result
+
+
 @torch.no_grad()
 def _predict_one(
     model: AdaptationModule, prepared: _Prepared, path: Path | None, index: int | None, min_confidence: float

@@ -1,6 +1,6 @@
 """What a finished run leaves for people: the target's predictions and the report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,10 @@ from uda_lightning.callbacks.feature_views import FeatureViews
 from uda_lightning.data import Domain, PairedDataModule, PointCloudDataModule, PointDatasets
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.files import FileDataModule
-from uda_lightning.errors import DataError
 from uda_lightning.estimation import UNKNOWN
 from uda_lightning.evaluation import Outputs, confusion_matrix, figures, gather_outputs
 from uda_lightning.evaluation.report import UnsureSample, report_page
-from uda_lightning.inference.prediction import predict_each
+from uda_lightning.inference.prediction import predict_or_raise
 from uda_lightning.inference.results import Prediction, Predictions
 from uda_lightning.inference.saving import write_predictions
 from uda_lightning.methods import AdaptationModule
@@ -25,13 +24,6 @@ from uda_lightning.runs.metrics_file import Row
 from uda_lightning.writing import write_text
 
 _UNSURE_SHOWN = 12
-
-
-def _segment(model: AdaptationModule, items: Sequence[Any]) -> Iterator[Prediction]:
-    for result in predict_each(model, items):
-        if isinstance(result, DataError):
-            raise result
-        yield result
 
 
 def _segment_files(model: AdaptationModule, samples: list[Sample], table: Path) -> list[Prediction]:
@@ -44,7 +36,7 @@ def _segment_files(model: AdaptationModule, samples: list[Sample], table: Path) 
             yield prediction
 
     paths = [sample.path for sample in samples]
-    write_predictions(table, noted(_segment(model, samples)), model.class_names, input_paths=paths)
+    write_predictions(table, noted(predict_or_raise(model, samples)), model.class_names, input_paths=paths)
     return rows
 
 
@@ -74,7 +66,7 @@ def predict_target(trainer: L.Trainer, model: AdaptationModule, data: PairedData
     elif not trainer.is_global_zero:
         return Predictions((), names)
     elif isinstance(data, PointDatasets):
-        predictions = Predictions(_segment(model.to(trainer.strategy.root_device), data.raw_target()), names)
+        predictions = Predictions(predict_or_raise(model.to(trainer.strategy.root_device), data.raw_target()), names)
     else:
         samples = data.catalog(Domain.TARGET).samples
         return Predictions(_segment_files(model.to(trainer.strategy.root_device), samples, table), names)
