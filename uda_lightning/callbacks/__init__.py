@@ -10,6 +10,7 @@ from uda_lightning.callbacks.progress import RunProgress
 from uda_lightning.callbacks.saving import AtomicCheckpointIO, SaveCheckpoints
 from uda_lightning.callbacks.self_training import SelfTraining
 from uda_lightning.callbacks.source_augmentation import SourceAugmentation
+from uda_lightning.callbacks.source_scanning import SourceScanning
 from uda_lightning.callbacks.target_balance import TargetBalance
 from uda_lightning.callbacks.target_statistics import TargetStatistics
 from uda_lightning.training import Phase, Schedule
@@ -28,6 +29,7 @@ __all__ = [
     "Schedule",
     "SelfTraining",
     "SourceAugmentation",
+    "SourceScanning",
     "TargetBalance",
     "TargetStatistics",
     "schedule_of",

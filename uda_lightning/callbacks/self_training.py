@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,10 +19,11 @@ from uda_lightning.callbacks.target_classes import target_classes
 from uda_lightning.callbacks.target_statistics import reestimate_at_epoch_end
 from uda_lightning.data import IGNORED, Domain, PairedBatch
 from uda_lightning.errors import require
+from uda_lightning.estimation.sizes import proportions, weigh_by_size
 from uda_lightning.evaluation import Outputs
 from uda_lightning.losses import cross_entropy, information_loss
 from uda_lightning.training import DomainModel, Phase, Terms
-from uda_lightning.transforms import ScanLike
+from uda_lightning.transforms import SecondLook
 
 
 class SelfTraining(L.Callback):
@@ -37,7 +39,7 @@ class SelfTraining(L.Callback):
         source_weight: The weight of the source's cross-entropy beside the target's.
         information_weight: The weight of information maximisation on the target. It draws the predictions towards the
             estimate of the target's class shares, and in segmentation towards even shares.
-        scan_like: The probability that a target cloud is made to look scanned anew after it was labelled. It
+        scan_like: The probability that a target cloud is cropped, stretched and made noisier after it was labelled. It
             applies where the data or the backbone say that the samples are point clouds.
         learning_rate_scale: Scales the model's learning rate, whose schedule starts afresh.
         neighbours: Label a sample by the mean prediction of this many, itself included, that are nearest to it in the
@@ -45,6 +47,7 @@ class SelfTraining(L.Callback):
         align_within: Correct predictions towards the source's class shares, if before the first round the two differ
             by less than this share of the target. A wider gap is taken to be real. With 0 nothing is corrected.
             In segmentation each cloud is corrected, into the range of shares that its parts have in the source.
+        use_size: Weigh the labels of whole clouds by their real sizes, which the network does not see.
     """
 
     def __init__(
@@ -61,6 +64,7 @@ class SelfTraining(L.Callback):
         learning_rate_scale: float = 0.5,
         neighbours: int = 1,
         align_within: float = 0.0,
+        use_size: bool = False,
     ) -> None:
         require(rounds >= 0 and epochs_per_round >= 1, "Self-training needs rounds >= 0 and epochs_per_round >= 1.")
         require(0 <= threshold <= 1, "The self-training threshold is a probability, from 0 to 1.")
@@ -71,8 +75,8 @@ class SelfTraining(L.Callback):
         self.max_threshold = max(threshold, max_threshold)
         self.balance_classes, self.neighbours, self.align_within = balance_classes, neighbours, align_within
         self.source_weight, self.information_weight = source_weight, information_weight
-        self.scan_like, self.learning_rate_scale = ScanLike(scan_like), learning_rate_scale
-        self.added_epochs, self.aligns = rounds * epochs_per_round, False
+        self.scan_like, self.learning_rate_scale = SecondLook(scan_like), learning_rate_scale
+        self.added_epochs, self.aligns, self.use_size = rounds * epochs_per_round, False, use_size
         self.pseudo_labels = torch.zeros(0, dtype=torch.long)
         self._part_ranges: Tensor | None = None
         self._shares: Tensor | None = None
@@ -84,6 +88,15 @@ class SelfTraining(L.Callback):
         # Neighbours after the bottleneck would only repeat the classifier's opinion.
         features = model.network.backbone_output(inputs) if self.neighbours > 1 else None
         return features, model.encode_views(inputs, domain).logits
+
+    def _weighed_by_size(self, trainer: L.Trainer, target: Outputs) -> Outputs:
+        data = paired_data(trainer)
+        radii = data.target_radii() if self.use_size and target.logits.ndim == 2 else None
+        if radii is None:
+            return target
+        shapes = infer(trainer, Domain.TARGET, encode=lambda inputs, _: (None, proportions(inputs))).logits
+        probabilities = weigh_by_size(target.probabilities, shapes[target.indices], radii[target.indices])
+        return replace(target, logits=probabilities.log())
 
     def _alignment(self, trainer: L.Trainer, target: Outputs, source_counts: Tensor) -> Callable[[Tensor], Tensor]:
         if target.logits.ndim == 2:
@@ -117,7 +130,7 @@ class SelfTraining(L.Callback):
         if within_round and not pools.target_changed:
             return
         whole = infer(trainer, Domain.TARGET, encode=partial(self._predict, module))
-        target = without_unknown(trainer, whole)
+        target = self._weighed_by_size(trainer, without_unknown(trainer, whole))
         source_counts = module.source_prior.counts.cpu()
         gap = share_gap(target.probabilities, source_counts)
         if round_index == within_round == 0:
@@ -153,7 +166,7 @@ class SelfTraining(L.Callback):
             inputs, pseudo_labels = self.scan_like(inputs, pseudo_labels)
         source, target = model.encode_pair(batch._replace(target=batch.target._replace(inputs=inputs)))
         return {
-            "source": self.source_weight * cross_entropy(source.logits, batch.source.labels),
+            "source": self.source_weight * model.supervised_loss(source.logits, batch.source.labels),
             "pseudo_label": cross_entropy(target.logits, pseudo_labels),
             "information": self.information_weight * information_loss(target.logits, self._shares),
         }
@@ -166,6 +179,7 @@ class SelfTraining(L.Callback):
     def on_train_start(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
         if self.rounds and self.neighbours > 1:
             require(not paired_data(trainer).per_point, "neighbours is for classification: set it to 1.")
+        self.scan_like.normalize = (paired_data(trainer).preprocessing or {}).get("normalize", "unit_ball")
         self.pseudo_labels, self._part_ranges, self._shares = self.pseudo_labels.to(pl_module.device), None, None
 
     def on_train_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:

@@ -7,10 +7,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
+import torch
+from numpy.typing import NDArray
 
-from uda_lightning.data import Domain
+from uda_lightning.callbacks.source_scanning import sensor_for
+from uda_lightning.data import Domain, PointCloudDataModule
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.files import FileDataModule
+from uda_lightning.data.needs import InputNeeds
+from uda_lightning.data.pairing import split_item
 from uda_lightning.data.surveys import Survey, survey
 from uda_lightning.errors import DataError, SettingError, require
 from uda_lightning.evaluation import figures
@@ -84,7 +89,22 @@ def _protect_files(data: FileDataModule, output: Path, overwrite: bool) -> None:
     refuse_to_replace([] if overwrite else [output])
 
 
-def _inspect(data: FileDataModule, output: Path, overwrite: bool) -> int:
+def _virtual_scans(data: PointCloudDataModule, samples: list[Sample], fitted: bool) -> list[tuple[str, NDArray]]:
+    """As training would see these source samples."""
+    rows = [data.catalog(Domain.SOURCE).samples.index(sample) for sample in samples]
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        clouds = data.dataset(Domain.SOURCE, rows, training=True)
+        points = torch.stack([split_item(clouds[place])[0] for place in range(len(rows))])
+        scans, _ = sensor_for(data, 1.0, fitted)(points, torch.zeros(len(rows)))
+    return [(_caption(sample), scan) for sample, scan in zip(samples, scans.numpy(), strict=True)]
+
+
+def _caption(sample: Sample) -> str:
+    return sample.path.name if sample.label is None else str(sample.label)
+
+
+def _inspect(data: FileDataModule, fits_sensor: bool, output: Path, overwrite: bool) -> int:
     print(*_table("class", _sample_counts(data)), sep="\n")
     surveys = {domain: survey(data, domain) for domain in Domain}
     if point_labels := {f"{domain} points": Counter(s.point_labels) for domain, s in surveys.items() if s.point_labels}:
@@ -98,13 +118,17 @@ def _inspect(data: FileDataModule, output: Path, overwrite: bool) -> int:
             data.check()
     except DataError as error:
         problems += [str(error)] * (str(error) not in problems)
-    pictures = {
-        domain.value: [
-            (sample.path.name if sample.label is None else str(sample.label), data.read_sample(domain, sample))
-            for sample in _examples(found.readable)
-        ]
-        for domain, found in surveys.items()
-    }
+    pictures = {}
+    for domain, found in surveys.items():
+        examples = _examples(found.readable)
+        pictures[domain.value] = [(_caption(sample), data.read_sample(domain, sample)) for sample in examples]
+        if (
+            domain is Domain.SOURCE
+            and isinstance(data, PointCloudDataModule)
+            and data.needs.dense_source
+            and not problems
+        ):
+            pictures["source through the virtual sensor"] = _virtual_scans(data, examples, fits_sensor)
     with replacing(output, overwrite) as file:
         file.write_bytes(figures.side_by_side(pictures, data.modality))
     if not problems:
@@ -129,5 +153,7 @@ def inspect(arguments: list[str]) -> int:
     if not isinstance(data, FileDataModule):
         raise SettingError("inspect works on DataModules that read files.")
     _protect_files(data, options.output, options.overwrite)
+    if isinstance(data, PointCloudDataModule):
+        data.serve(InputNeeds(dense_source=bool(parsed.config.get("model.init_args.scan_like"))))
     with quietly(parsed.is_quiet):
-        return _inspect(data, options.output, options.overwrite)
+        return _inspect(data, parsed.config.get("model.init_args.fit_sensor", True), options.output, options.overwrite)

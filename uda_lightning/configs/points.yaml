@@ -1,22 +1,30 @@
 # Classifies your own point clouds. Give --data.source and --data.target.
 model:
-  class_path: uda_lightning.PTSFA
+  class_path: uda_lightning.SensorMatching
   init_args:
-    backbone: dgcnn
-    learning_rate: 0.001
-    rotation_votes: 6
+    backbone: edge_pyramid
+    backbone_options:
+      widths: [64, 64, 128, 256]
+      pooled_width: 512
+    bottleneck_dim: 256
+    canonical_pose: true
+    optimizer: adamw
+    learning_rate: 0.003
+    weight_decay: 0.02
 data:
   class_path: uda_lightning.data.PointCloudDataModule
   init_args:
-    num_points: 1024
-    batch_size: 16
-    eval_batch_size: 32
+    num_points: 512
+    jitter: 0.005
+    batch_size: 32
+    eval_batch_size: 64
 trainer:
-  max_epochs: 40
+  max_epochs: 100
   check_val_every_n_epoch: 5
 self_training:
-  rounds: 10
-  epochs_per_round: 2
-  threshold: 0.6
-  scan_like: 0.8
-  align_within: 0.2
+  rounds: 5
+  epochs_per_round: 1
+  threshold: 0.3
+  learning_rate_scale: 0.25
+  scan_like: 1.0
+  use_size: true

@@ -1,26 +1,31 @@
 # Classifies your own point clouds: points.yaml with a network and an input sized for two CPU cores.
 model:
-  class_path: uda_lightning.PTSFA
+  class_path: uda_lightning.SensorMatching
   init_args:
-    backbone: dgcnn
+    backbone: edge_pyramid
     backbone_options:
-      widths: [32, 32, 64, 64]
+      widths: [32, 64, 128]
       pooled_width: 256
       head_widths: [64, 64]
-    learning_rate: 0.003
-    rotation_votes: 6
+    bottleneck_dim: 128
+    canonical_pose: true
+    optimizer: adamw
+    learning_rate: 0.006
+    weight_decay: 0.02
 data:
   class_path: uda_lightning.data.PointCloudDataModule
   init_args:
-    num_points: 256
-    batch_size: 16
-    eval_batch_size: 32
+    num_points: 128
+    jitter: 0.005
+    batch_size: 32
+    eval_batch_size: 64
 trainer:
-  max_epochs: 12
-  check_val_every_n_epoch: 3
+  max_epochs: 50
+  check_val_every_n_epoch: 5
 self_training:
-  rounds: 6
+  rounds: 5
   epochs_per_round: 1
-  threshold: 0.6
-  scan_like: 0.8
-  align_within: 0.2
+  threshold: 0.3
+  learning_rate_scale: 0.25
+  scan_like: 1.0
+  use_size: true

@@ -19,11 +19,11 @@ from uda_lightning.data.images.features import features_of
 from uda_lightning.data.images.preparation import Augmentation, preparation_for
 from uda_lightning.data.needs import InputNeeds
 from uda_lightning.data.paired import PairedDataModule, Splits
-from uda_lightning.data.pairing import DomainSamples, size_of, split_item
+from uda_lightning.data.pairing import DomainSamples, size_of, split_item, spread_rows
 from uda_lightning.data.points.arrays import from_array
 from uda_lightning.data.points.columns import parse_layout
 from uda_lightning.data.points.datamodule import PointCloudDataModule, augmented
-from uda_lightning.data.points.preparation import Normalization, PointPreparation, UpAxis
+from uda_lightning.data.points.preparation import Normalization, PointPreparation, PreparedCloud, UpAxis, served_points
 from uda_lightning.errors import DataError, SettingError, reading
 from uda_lightning.networks import BackboneOutput
 from uda_lightning.terminal import progress_bar
@@ -88,8 +88,32 @@ class PointDatasets(PairedDataModule):
 
     def build_splits(self, domain: Domain) -> Splits:
         augment = partial(augmented, rotate=bool(self.rotate), jitter=self.jitter)
-        prepare = partial(_prepare_cloud, preparation=self.preparations[domain], augment=augment)
-        return _prepared(super().build_splits(domain), prepare, domain)
+        raw, preparation = super().build_splits(domain), self.preparations[domain]
+        splits = _prepared(raw, partial(_prepare_cloud, preparation=preparation, augment=augment), domain)
+        if domain is Domain.TARGET or not self.needs.dense_source:
+            return splits
+        dense = preparation.dense()
+        sizes = [self._prepare(raw.unaugmented, row, dense).sampled_points for row in spread_rows(raw.train, 32)]
+        dense = replace(dense, num_points=served_points(np.array(sizes), preparation.num_points))
+        for_sensor = _prepared(raw, partial(_prepare_cloud, preparation=dense, augment=augment), domain)
+        return replace(splits, train=for_sensor.train, pool=for_sensor.pool)
+
+    @staticmethod
+    def _prepare(dataset: Dataset, row: int, preparation: PointPreparation) -> PreparedCloud:
+        with reading(f"item {row}"):
+            points = np.asarray(split_item(dataset[row])[0])
+            return preparation(from_array(points, None, parse_layout(preparation.columns)))
+
+    def serve(self, needs: InputNeeds) -> None:
+        if needs.dense_source != self.needs.dense_source:
+            self._splits.clear()
+        super().serve(needs)
+
+    def target_radii(self) -> Tensor | None:
+        dataset, preparation = self._given[Domain.TARGET].unaugmented, self.preparations[Domain.TARGET]
+        if preparation.normalize != "unit_ball":
+            return None
+        return torch.tensor([self._prepare(dataset, row, preparation).radius for row in range(size_of(dataset))])
 
 
 def _prepare_cloud(

@@ -17,6 +17,7 @@ class InputNeeds:
     image_preprocessing: Mapping[str, Any] = field(default_factory=dict)  # as the backbone was pretrained
     frozen_backbone: FrozenBackbone | None = None  # whose outputs a batch may hold in place of its inputs
     extra_views: int = 0
+    dense_source: bool = False  # for a virtual sensor, which leaves only some of a cloud's points
 
 
 @runtime_checkable

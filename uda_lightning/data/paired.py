@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args
 import lightning as L
 import numpy as np
 import torch
+from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Subset
 
 from uda_lightning.data.batches import Domain, Modality
@@ -109,6 +110,11 @@ class PairedDataModule(L.LightningDataModule):
     def has_source(self) -> bool:
         """A target can be scored and predicted without one."""
         return Domain.SOURCE in self._given
+
+    @property
+    def keeps_pose(self) -> bool:
+        """Whether a cloud's heading, place or size is meant to tell its class."""
+        return self.rotate is False or (self.preprocessing or {}).get("normalize", "unit_ball") != "unit_ball"
 
     @property
     def device(self) -> torch.device:
@@ -214,6 +220,10 @@ class PairedDataModule(L.LightningDataModule):
         if self.seed is not None:
             return self.seed
         return torch.initial_seed() if self.trainer is None else self.trainer.strategy.broadcast(torch.initial_seed())
+
+    def target_radii(self) -> Tensor | None:
+        """Each training cloud's radius in its own units, if the network cannot see that."""
+        return None
 
     def source_summary(self) -> dict[str, Any]:
         """What a checkpoint keeps of the source, as plain values and tensors. It never holds a sample."""

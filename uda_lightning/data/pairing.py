@@ -154,10 +154,13 @@ class DomainSamples(Dataset):
         return TargetBatch(inputs, torch.tensor(index))
 
 
+def spread_rows(dataset: Dataset, count: int) -> list[int]:
+    return np.unique(np.linspace(0, size_of(dataset) - 1, count).astype(int)).tolist() if size_of(dataset) else []
+
+
 def spread_samples(dataset: Dataset, domain: Domain, count: int) -> list[Any]:
     """A few samples from all over a data set, with any labels, for a look at it."""
-    places = np.unique(np.linspace(0, size_of(dataset) - 1, count).astype(int)).tolist() if size_of(dataset) else []
-    return DomainSamples(dataset, domain, scored=True).__getitems__(places)
+    return DomainSamples(dataset, domain, scored=True).__getitems__(spread_rows(dataset, count))
 
 
 class PairSampler(DistributedSampler):

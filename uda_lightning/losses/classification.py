@@ -8,10 +8,15 @@ from uda_lightning.ops import full_precision
 
 
 @full_precision
-def cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
-    """The mean of `-w ln softmax(z)_y` over labels that are not negative, and 0 when all are."""
+def cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor | None = None, smoothing: float = 0.0) -> Tensor:
+    """The mean of `-w ln softmax(z)_y` over labels that are not negative, and 0 when all are.
+
+    `smoothing` spreads that share of each label over all classes.
+    """
     counted = labels >= 0
-    losses = -logits.log_softmax(-1).gather(-1, labels.clamp_min(0)[..., None])[..., 0]
+    surprise = -logits.log_softmax(-1)
+    losses = surprise.gather(-1, labels.clamp_min(0)[..., None])[..., 0]
+    losses = losses.lerp(surprise.mean(-1), smoothing) if smoothing else losses
     weighted = losses if weights is None else losses * weights
     return torch.where(counted, weighted, 0).sum() / counted.sum().clamp_min(1)
 

@@ -21,6 +21,7 @@ from uda_lightning.methods.mlsp import MLSP
 from uda_lightning.methods.pointdan import PointDAN
 from uda_lightning.methods.ptsfa import PTSFA
 from uda_lightning.methods.rs import RS
+from uda_lightning.methods.sensor_matching import SensorMatching
 from uda_lightning.methods.source_only import AdaBN, SourceOnly
 from uda_lightning.methods.tsa import TSA
 
@@ -31,6 +32,7 @@ METHODS: dict[str, type[AdaptationModule]] = {
     "ptsfa": PTSFA,
     "idal": IDAL,
     "class_matching": ClassMatching,
+    "sensor_matching": SensorMatching,
     "dann": DANN,
     "cdan": CDAN,
     "dan": DAN,
@@ -75,6 +77,7 @@ __all__ = [
     "GeometricMethod",
     "ImplicitPCDA",
     "PointDAN",
+    "SensorMatching",
     "SourceOnly",
     "Terms",
 ]

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from uda_lightning.callbacks import Evaluation, LossMonitor, PoolInference
+from uda_lightning.callbacks.canonical_pose import PoseBatches
 from uda_lightning.callbacks.checks import TrainingChecks, uses_target_labels
 from uda_lightning.callbacks.plan import RunPlan
 from uda_lightning.callbacks.support import find_callback, paired_data
@@ -28,7 +29,7 @@ class AdaptationModule(DomainModel):
 
     Args:
         num_classes: How many classes the source has.
-        backbone: `dgcnn`, `pointnet`, a timm model's name, or your own module that gives `(B, D)` or `(B, N, D)`.
+        backbone: `dgcnn`, `edge_pyramid`, `pointnet`, a timm model, or your module that gives `(B, D)` or `(B, N, D)`.
         backbone_options: The arguments of a named backbone.
         feature_dim: D, for a backbone of your own that has no `num_features`.
         bottleneck_dim: The width of a Linear-BatchNorm-ReLU layer before the classifier, if there is to be one.
@@ -41,6 +42,8 @@ class AdaptationModule(DomainModel):
         weight_decay: For all parameters.
         lr_schedule: `cosine` steps each epoch. `inverse` is (1 + 20 p)^-0.75 at progress p.
         compile: Train the backbone through `torch.compile`. Checkpoints are the same either way.
+        canonical_pose: Centre each cloud, scale it, and rotate it about the up axis to a heading that depends only on
+            its shape. The network then learns several times faster, and needs no `rotation_votes`.
     """
 
     tasks: ClassVar[tuple[str, ...]] = ("classification",)  # and "segmentation"
@@ -63,6 +66,7 @@ class AdaptationModule(DomainModel):
         weight_decay: float = 5e-5,
         lr_schedule: RateSchedule = "cosine",
         compile: bool = False,
+        canonical_pose: bool = False,
         **extras: Any,
     ) -> None:
         parts, modes = Extras(**extras), get_args(NormalizationMode)
@@ -79,6 +83,7 @@ class AdaptationModule(DomainModel):
         require(self.backbone_width, "The backbone has no num_features: give the width of its output as feature_dim.")
         per_domain = normalization == "per_domain"
         self.network = Network(built, self.backbone_width, num_classes, bottleneck_dim, per_domain, freeze_backbone)
+        self.network.poses_inputs, self.scans_source = canonical_pose, parts.scan_like > 0
         self.num_features, self.source_prior = self.network.num_features, ClassPrior(num_classes)
         self.per_point = isinstance(built, PointBackbone) and built.head is not None
 
@@ -110,7 +115,7 @@ class AdaptationModule(DomainModel):
         return self.optimization.build(self, self.learning_rate, clips)
 
     def configure_callbacks(self) -> list[L.Callback]:
-        parts = [*self.method_callbacks(), *self.extras.callbacks()]
+        parts = [*self.method_callbacks(), *self.extras.callbacks(), *[PoseBatches()] * self.network.poses_inputs]
         needed = [PoolInference(), *parts, TargetClasses(), Evaluation(), LossMonitor()]
         needed += [TrainingChecks(self.tasks), RunPlan()]
         return [callback for callback in needed if find_callback(self.trainer, type(callback)) is None]

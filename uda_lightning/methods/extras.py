@@ -4,23 +4,25 @@ from dataclasses import dataclass
 
 import lightning as L
 
-from uda_lightning.callbacks import SourceAugmentation, TargetBalance
+from uda_lightning.callbacks import SourceScanning, TargetBalance
 from uda_lightning.errors import require
-from uda_lightning.transforms import RotationVotes, ScanLike, Views
+from uda_lightning.transforms import RotationVotes, Views
 
 
 @dataclass(frozen=True)
 class Extras:
-    """Every method takes these as arguments. Each default turns its part off, which is what an overlay asks for.
+    """Every method takes these as arguments. The defaults add nothing, which is what an overlay asks for.
 
     Args:
-        scan_like: The probability that a source cloud is made to look scanned: partly hidden, uneven and noisy.
+        scan_like: The probability that a source cloud is seen through the virtual sensor.
+        fit_sensor: Fit that sensor to the unlabelled target. Without it, the sensor stands for all kinds at once.
         rotation_votes: Predict a cloud from this many rotations about the up axis. Inference takes that much longer.
         balance_target: Thin out, in each batch, the classes that are much commoner in the target than in the source.
             It is for classification, with a pretrained backbone.
     """
 
     scan_like: float = 0.0
+    fit_sensor: bool = True
     rotation_votes: int = 1
     balance_target: bool = False
 
@@ -33,6 +35,6 @@ class Extras:
 
     def callbacks(self) -> list[L.Callback]:
         return [
-            *([SourceAugmentation(ScanLike(self.scan_like))] if self.scan_like else []),
+            *([SourceScanning(self.scan_like, self.fit_sensor)] if self.scan_like else []),
             *([TargetBalance()] if self.balance_target else []),
         ]

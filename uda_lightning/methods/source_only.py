@@ -23,7 +23,7 @@ class SourceOnly(_Supervised):
     """Trains on the source and never sees the target, so it has one set of statistics whatever `normalization` says."""
 
     def __init__(self, normalization: NormalizationMode = "shared", **kwargs: Any) -> None:
-        super().__init__(normalization="shared", **kwargs)
+        super().__init__(normalization="shared", **kwargs | {"fit_sensor": False})
 
 
 class AdaBN(_Supervised):

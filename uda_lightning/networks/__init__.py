@@ -4,7 +4,7 @@ from uda_lightning.networks.discriminators import ConditionalDiscriminator, Doma
 from uda_lightning.networks.heads import PointFeatures, PointHead, mlp
 from uda_lightning.networks.image_backbones import FeaturePyramid, TimmBackbone
 from uda_lightning.networks.network import DEFORMED, AveragedNetwork, BackboneOutput, Encoding, Network
-from uda_lightning.networks.point_backbones import DGCNN, PointBackbone, PointNet
+from uda_lightning.networks.point_backbones import DGCNN, EdgePyramid, PointBackbone, PointNet
 from uda_lightning.networks.state import ClassStatistics, SampleValues
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "ClassStatistics",
     "ConditionalDiscriminator",
     "DomainDiscriminator",
+    "EdgePyramid",
     "Encoding",
     "FeaturePyramid",
     "Network",

@@ -13,6 +13,7 @@ from uda_lightning.errors import SettingError
 from uda_lightning.networks.heads import Linear, PointFeatures, bottleneck
 from uda_lightning.networks.image_backbones import FeaturePyramid, TimmBackbone
 from uda_lightning.networks.point_backbones import PointBackbone
+from uda_lightning.ops.geometry import canonical_pose
 
 _RUNNING = ("running_mean", "running_var", "num_batches_tracked")
 DEFORMED = "deformed"  # inputs of neither domain, which must leave no trace in the running statistics
@@ -49,7 +50,7 @@ class Network(nn.Module):
         self.classifier = Linear(self.num_features, num_classes)
         if frozen:
             backbone.requires_grad_(False).eval()
-        self.per_domain = per_domain
+        self.per_domain, self.poses_inputs = per_domain, False
         self.norm_paths = [
             path
             for path, module in self.named_modules()
@@ -112,7 +113,9 @@ class Network(nn.Module):
         return Encoding(features, self.classifier(features))
 
     def backbone_output(self, inputs: Tensor) -> Tensor:
-        return inputs.as_subclass(Tensor) if isinstance(inputs, BackboneOutput) else self.backbone(inputs)
+        if isinstance(inputs, BackboneOutput):
+            return inputs.as_subclass(Tensor)
+        return self.backbone(canonical_pose(inputs) if self.poses_inputs else inputs)
 
     @contextmanager
     def noting_pretrained_output(self) -> Iterator[list[Tensor]]:

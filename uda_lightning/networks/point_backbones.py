@@ -1,4 +1,4 @@
-"""DGCNN and PointNet."""
+"""The backbones for point clouds."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -6,6 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from uda_lightning import ops
 from uda_lightning.errors import DataError, require
 from uda_lightning.networks.factored import EdgeConv, PooledLinear
 from uda_lightning.networks.heads import Linear, PointFeatures, PointHead, RowNorm
@@ -38,11 +39,14 @@ class PointBackbone(nn.Module):
     def describe_points(self, points: Tensor) -> PointFeatures:
         raise NotImplementedError
 
-    def trunk(self, points: Tensor) -> PointFeatures:
+    def _check(self, points: Tensor) -> None:
         if points.ndim != 3 or points.shape[-1] != 3:
             raise DataError(
                 f"{type(self).__name__} takes clouds of shape (batch, points, 3), not {tuple(points.shape)}."
             )
+
+    def trunk(self, points: Tensor) -> PointFeatures:
+        self._check(points)
         return self.describe_points(points)
 
     def task_features(self, features: PointFeatures) -> Tensor:
@@ -84,6 +88,50 @@ class DGCNN(PointBackbone):
             levels.append(layer(levels[-1]))
         per_point = torch.cat(levels[1:], dim=-1)
         return PointFeatures(per_point, self.pool(per_point))
+
+
+class EdgePyramid(PointBackbone):
+    """EdgeConv layers on ever fewer points, which classify as well as DGCNN in half the time.
+
+    Each layer after the first keeps the first half of the points, so they must come in farthest-point order, as the
+    DataModules give them, or in random order. Neighbours are found in space. Arguments are as for `DGCNN`.
+    """
+
+    def __init__(
+        self,
+        widths: Sequence[int] = (64, 64, 128, 256),
+        pooled_width: int = 512,
+        k: int = 12,
+        per_point: bool = False,
+        head_widths: Sequence[int] = (256, 256, 128),
+        dropout: float = 0.5,
+    ) -> None:
+        require(k >= 1 and len(widths) >= 1, "EdgePyramid needs k of at least 1, and at least one width.")
+        super().__init__(sum(widths), pooled_width, per_point, head_widths, dropout)
+        self.layers = nn.ModuleList(EdgeConv(3 + before, after, k) for before, after in pairwise((0, *widths)))
+        self.pool, self.k = PooledLinear(sum(widths), pooled_width), k
+
+    def _levels(self, points: Tensor) -> list[Tensor]:
+        levels, features = [], points
+        for layer in self.layers:
+            levels.append(layer(features, ops.nearest_neighbours(points, self.k)))
+            points = points[:, : max(self.k, points.shape[1] // 2)]
+            features = torch.cat([levels[-1][:, : points.shape[1]], points], -1)
+        return levels
+
+    def _pooled(self, levels: list[Tensor]) -> Tensor:
+        return self.pool(torch.cat([level[:, : levels[-1].shape[1]] for level in levels], -1))
+
+    def describe_points(self, points: Tensor) -> PointFeatures:
+        first, *coarser = levels = self._levels(points)
+        spread = [ops.gather_points(level, ops.nearest_in(points, points[:, : level.shape[1]])) for level in coarser]
+        return PointFeatures(torch.cat([first, *spread], -1), self._pooled(levels))
+
+    def forward(self, points: Tensor) -> Tensor:
+        if self.head is not None:
+            return super().forward(points)
+        self._check(points)
+        return self._pooled(self._levels(points))
 
 
 class PointNet(PointBackbone):

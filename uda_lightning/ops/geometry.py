@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from uda_lightning.errors import require
+from uda_lightning.ops.deformations import turn
 from uda_lightning.ops.dispatch import full_precision
 from uda_lightning.ops.neighbours import gather_points, nearest_neighbours
 
@@ -92,3 +94,24 @@ def spread_points(points: Tensor, count: int) -> Tensor:
         gaps = gaps.minimum((points - gather_points(points, chosen[-1])).square().sum(-1))
         chosen.append(gaps.argmax(1, keepdim=True))
     return torch.cat(chosen, dim=1)
+
+
+def centre_and_radius(points: Tensor) -> tuple[Tensor, Tensor]:
+    """`(B, 1, 3)` and `(B, 1, 1)`."""
+    centre = points.mean(1, keepdim=True)
+    return centre, (points - centre).square().sum(-1, keepdim=True).amax(1, keepdim=True).sqrt().clamp_min(1e-12)
+
+
+@full_precision
+def canonical_pose(points: Tensor) -> Tensor:
+    """In the unit ball, with the widest horizontal direction along x and the higher or longer side towards y.
+
+    A cloud is never mirrored, so left and right stay apart.
+    """
+    require(points.shape[2:] == (3,), "canonical_pose is for point clouds of shape (points, 3): set it to false.")
+    centre, radius = centre_and_radius(points)
+    points = (points - centre) / radius
+    x, y, _ = points.unbind(-1)
+    x, y, z = turn(points, -0.5 * torch.atan2(2 * (x * y).mean(1), (x * x - y * y).mean(1) + 1e-12), 2).unbind(-1)
+    facing = torch.where((y * (z + y * y)).mean(1, keepdim=True) < 0, -1, 1)
+    return torch.stack([x * facing, y * facing, z], -1)

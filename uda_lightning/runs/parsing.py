@@ -116,6 +116,7 @@ class RunConfig(LightningCLI):
                 message += "\nGive both folders: --data.source A --data.target B"
             raise SettingError(message) from None
         self._size_the_backbone()
+        self._keep_pose()
         unknown = [name for name in self.objects if name not in self.config]
         require(not unknown, f"There is no setting called {some_of(unknown).replace('init_args.', '')}.")
 
@@ -126,6 +127,12 @@ class RunConfig(LightningCLI):
             options = self.config.get("model.init_args.backbone_options") or {}
             if size != (options.get("image_size") or own_size):
                 self.config["model.init_args.backbone_options"] = {**options, "image_size": size}
+
+    def _keep_pose(self) -> None:
+        """Whoever turns off rotation or scaling wants the network to see what a recipe's canonical pose would hide."""
+        rotates, normalize = (self.config.get(f"data.init_args.{name}") for name in ("rotate", "normalize"))
+        if self.config.get("model.init_args.canonical_pose") and (rotates is False or normalize in ("centre", "none")):
+            self.config["model.init_args.canonical_pose"] = False
 
     def instantiate_classes(self) -> None:
         pass

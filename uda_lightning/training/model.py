@@ -12,6 +12,7 @@ from uda_lightning.data import Domain, Modality, PairedBatch, PairedDataModule, 
 from uda_lightning.data.needs import FrozenBackbone, InputNeeds
 from uda_lightning.errors import require
 from uda_lightning.estimation import UNKNOWN, Novelty
+from uda_lightning.losses import cross_entropy
 from uda_lightning.networks import Encoding, Network, PointBackbone
 from uda_lightning.networks.state import ClassPrior
 from uda_lightning.terminal import is_quiet
@@ -42,6 +43,7 @@ class DomainModel(L.LightningModule):
     source_prior: ClassPrior
     optimization: Optimization
     learning_rate: float  # where Lightning's `Tuner` looks for it
+    scans_source: bool = False  # whether a virtual sensor wants the source's clouds denser than the network does
     extra_views: int = 0  # further augmentations of each sample, in a training batch's `views`
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -87,6 +89,10 @@ class DomainModel(L.LightningModule):
         source = Encoding(both.features[:split], both.logits[:split])
         return source, Encoding(both.features[split:], both.logits[split:])
 
+    def supervised_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """The source's loss in a phase that takes the place of the method's own."""
+        return cross_entropy(logits, labels)
+
     def encode_views(self, inputs: Tensor, domain: Domain = Domain.TARGET) -> Encoding:
         """What is scored and predicted: `encode`, with its logits averaged over the test-time views."""
         features, logits = self.encode(inputs, domain)
@@ -130,7 +136,7 @@ class DomainModel(L.LightningModule):
     def input_needs(self) -> InputNeeds:
         """All that a DataModule learns about the model."""
         frozen = FrozenBackbone(self.backbone, self.network.backbone_width) if self.network.frozen else None
-        return InputNeeds(getattr(self.backbone, "preprocessing", {}), frozen, self.extra_views)
+        return InputNeeds(getattr(self.backbone, "preprocessing", {}), frozen, self.extra_views, self.scans_source)
 
     def meet(self, data: PairedDataModule, training: bool) -> None:
         """Refuse data that the model cannot work with, and take from them what a checkpoint must know."""
@@ -138,6 +144,10 @@ class DomainModel(L.LightningModule):
         self.modality = data.modality or ("points" if is_for_points else None)
         self._take_classes(data)
         self.views.check(data, training)
+        require(
+            not (training and self.network.poses_inputs and data.keeps_pose),
+            "canonical_pose would undo the heading, place or size that these data keep: set it to false.",
+        )
         if isinstance(self.backbone, PointBackbone) and (training or data.has_source):
             require(data.per_point == self.per_point, "Set per_point alike in the data and in backbone_options.")
         if data.unknown_classes:

@@ -19,9 +19,11 @@ from uda_lightning.data.batches import IGNORED, Domain
 from uda_lightning.data.cache import CachedRows, cached_rows, fingerprint
 from uda_lightning.data.catalog import Catalog, Sample, scan_folder
 from uda_lightning.data.files import FileDataModule
+from uda_lightning.data.needs import InputNeeds
+from uda_lightning.data.paired import Splits
 from uda_lightning.data.points.array_files import OpenStack
 from uda_lightning.data.points.cloud import AUTO
-from uda_lightning.data.points.preparation import Normalization, PointPreparation, UpAxis
+from uda_lightning.data.points.preparation import Normalization, PointPreparation, UpAxis, served_points
 from uda_lightning.data.points.readers import POINT_SUFFIXES, side_files, stacked_rows, warn_if_organised
 from uda_lightning.data.points.records import Labelling, prepare_record, record_type
 from uda_lightning.data.workers import all_or_errors, attempt_all
@@ -58,18 +60,20 @@ class PreparedClouds(Dataset):
         rotate: bool = False,
         jitter: float = 0.0,
         has_point_labels: NDArray[np.bool_] | None = None,
+        num_points: int | None = None,
     ) -> None:
         self.cache, self.rows, self.labels, self.label_ids = cache, rows, labels, label_ids
         self.rotate, self.jitter, self.has_point_labels = rotate, jitter, has_point_labels
+        self.num_points = num_points  # the first so many of each cloud
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: int) -> Tensor | tuple[Tensor, Tensor | int]:
         record = self.cache.rows[self.rows[index]]
-        points = augmented(torch.from_numpy(record["points"].copy()), self.rotate, self.jitter)
+        points = augmented(torch.from_numpy(record["points"][: self.num_points].copy()), self.rotate, self.jitter)
         if self.label_ids is not None:
-            matches = record["labels"][:, None] == self.label_ids
+            matches = record["labels"][: self.num_points, None] == self.label_ids
             is_labelled = self.has_point_labels is None or self.has_point_labels[self.rows[index]]
             return points, torch.from_numpy(np.where(matches.any(1) & is_labelled, matches.argmax(1), IGNORED))
         if self.labels is None:
@@ -157,10 +161,26 @@ class PointCloudDataModule(FileDataModule):
     def read_sample(self, domain: Domain, sample: Sample) -> NDArray:
         return prepare_record((sample, self.preparation(domain, sample)), None, self._stack)["points"]
 
+    def serve(self, needs: InputNeeds) -> None:
+        if needs.dense_source != self.needs.dense_source:
+            self._caches.pop(Domain.SOURCE, None)
+            self._splits.pop(Domain.SOURCE, None)
+        super().serve(needs)
+
+    def _is_dense(self, domain: Domain) -> bool:
+        return domain is Domain.SOURCE and self.needs.dense_source
+
+    def target_radii(self) -> Tensor | None:
+        if self.preparations[Domain.TARGET].normalize != "unit_ball":
+            return None
+        return torch.from_numpy(self._cache(Domain.TARGET).rows["radius"][self.split_rows(Domain.TARGET)["train"]])
+
     def _cache(self, domain: Domain) -> CachedRows:
         if domain not in self._caches:
             samples = self.catalog(domain).samples
             preparations = [self.preparation(domain, sample) for sample in samples]
+            if self._is_dense(domain):
+                preparations = [preparation.dense() for preparation in preparations]
             label_column = self.label_column if self.per_point else None
             beside = [Sample(file) for sample in samples for file in side_files(sample.path, label_column)]
             key = fingerprint(samples + beside, [label_column, [repr(preparation) for preparation in preparations]])
@@ -170,7 +190,7 @@ class PointCloudDataModule(FileDataModule):
                 self._caches[domain] = cached_rows(
                     key,
                     len(samples),
-                    record_type(self.preparations[domain].num_points, self.per_point),
+                    record_type(preparations[0].num_points, self.per_point),
                     lambda: all_or_errors(attempt_all(prepare, jobs, f"Preparing the {domain}")),
                 )
         return self._caches[domain]
@@ -258,6 +278,14 @@ class PointCloudDataModule(FileDataModule):
             labels = found if any(found[row] is not None for row in rows) else None
         elif (labelled := self._has_point_labels(domain))[rows].any():
             label_ids = np.array([int(name) for name in self.class_names])
-        return PreparedClouds(
-            cache, rows, labels, label_ids, bool(self.rotate) and training, self.jitter * training, labelled
-        )
+        num_points = self.preparations[domain].num_points
+        if training and self._is_dense(domain):
+            num_points = served_points(cache.rows["sampled_points"], num_points)
+        rotate, jitter = bool(self.rotate) and training, self.jitter * training
+        return PreparedClouds(cache, rows, labels, label_ids, rotate, jitter, labelled, num_points)
+
+    def build_splits(self, domain: Domain) -> Splits:
+        splits = super().build_splits(domain)
+        if isinstance(splits.pool, PreparedClouds) and isinstance(splits.train, PreparedClouds):
+            splits.pool.num_points = splits.train.num_points  # pools pass through the sensor too
+        return splits

@@ -1,6 +1,6 @@
 """From a file's points to a network's input. Training and prediction share this, and checkpoints record it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -18,6 +18,7 @@ UpAxis = Literal["x", "y", "z", "-x", "-y", "-z"]
 Normalization = Literal["unit_ball", "centre", "none"]
 
 MAX_SAMPLED_POINTS = 65_536
+FEWEST_DENSE_POINTS = 1024  # that a virtual sensor works from
 # Rotations, never mirror images: each row says which stored axis becomes x, y and z.
 _TO_Z_UP = {
     "z": ((1, 0, 0), (0, 1, 0), (0, 0, 1)),
@@ -35,6 +36,8 @@ class PreparedCloud(NamedTuple):
     labels: NDArray | None
     kept: NDArray[np.bool_]  # for each of the file's points or vertices, whether it was used
     extent: NDArray[np.float64]  # (3,), the size of what was kept, along the file's axes and in its units
+    radius: float  # in the same units
+    sampled_points: int  # fewer than the rows of `points` if some of those are repeats
 
     @property
     def file_points(self) -> int:
@@ -43,6 +46,11 @@ class PreparedCloud(NamedTuple):
     @property
     def removed_points(self) -> int:
         return len(self.kept) - int(self.kept.sum())
+
+
+def served_points(sampled_points: NDArray, fewest: int) -> int:
+    """How many points of each dense cloud a sensor gets: as many as nearly all have. It fills in the rest itself."""
+    return max(fewest, int(np.quantile(sampled_points, 0.1)))
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,10 @@ class PointPreparation:
             del settings["columns"]
         return settings
 
+    def dense(self) -> "PointPreparation":
+        """For a virtual sensor. Farthest points are nested, so the first `num_points` still cover the shape."""
+        return replace(self, num_points=min(max(FEWEST_DENSE_POINTS, 4 * self.num_points), MAX_SAMPLED_POINTS))
+
     def _kept(self, cloud: Cloud) -> NDArray[np.bool_]:
         if not self.remove_strays or cloud.faces is not None:
             return cloud.is_finite()
@@ -98,11 +110,11 @@ class PointPreparation:
         if self.normalize == "none" and np.abs(centre).max() > 1000 * radius:
             raise DataError("it lies too far from the origin for float32; set normalize to centre or unit_ball")
 
-        rows = rows[farthest_points(points, self.num_points)]
+        rows, sampled = rows[farthest_points(points, self.num_points)], min(len(rows), self.num_points)
         originals = surface.points[rows]
         placed = originals if self.normalize == "none" else originals - centre
         scaled = placed / radius if self.normalize == "unit_ball" else placed
         upright = scaled @ np.array(_TO_Z_UP[self.up_axis], np.float64).T
         labels = None if surface.labels is None else surface.labels[rows]
         extent = np.array([np.ptp(axis[kept]) for axis in cloud.points.T])
-        return PreparedCloud(upright.astype(np.float32), originals, labels, kept, extent)
+        return PreparedCloud(upright.astype(np.float32), originals, labels, kept, extent, float(radius), sampled)
