@@ -1,5 +1,6 @@
 """Helpers that several test modules share."""
 
+import csv
 import inspect
 import json
 import os
@@ -119,6 +120,16 @@ def fit_run(*arguments, root="runs", command="fit"):
     run(command, *arguments, f"--trainer.default_root_dir={root}")
     (folder,) = set(Path(root).glob("*")) - before
     return folder
+
+
+def fill_in(table, class_of=lambda path: Path(path).parent.name):
+    """Label every row of a table that `suggest` or `compare` wrote."""
+    with Path(table).open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert rows and not any(row["class"] for row in rows)
+    lines = [f"{row['path']},{row['index']},{class_of(row['path'])}" for row in rows]
+    Path(table).write_text("\n".join(["path,index,class", *lines]))
+    return [row["path"] for row in rows]
 
 
 def results_of(folder):

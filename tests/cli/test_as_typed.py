@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from tests.support import python, results_of, write_bodies, write_clouds
+from tests.support import fill_in, python, results_of, write_bodies, write_clouds
 
 RECIPE = ["--config", "points_cpu.yaml", "--data.source", "cad", "--data.target", "scans"]
 TWO_PROCESSES = ["--trainer.devices", "2", "--trainer.accelerator", "cpu"]
@@ -18,10 +18,10 @@ def test_a_run_on_two_processes_and_all_that_follows_it():
     write_clouds("cad"), write_clouds("scans", seed=1)
     done = command("fit", *RECIPE, *TWO_PROCESSES)
     (folder,) = Path("runs").iterdir()
-    epochs = re.findall(r"^Epoch (\d+)/18, ([\w-]+): .* left$", done.stderr, re.MULTILINE)
-    phases = ["warm-up"] + ["adaptation"] * 11 + ["self-training"] * 6
+    epochs = re.findall(r"^Epoch (\d+)/55, ([\w-]+): .* left$", done.stderr, re.MULTILINE)
+    phases = ["adaptation"] * 50 + ["self-training"] * 5
     assert epochs == [(str(number), phase) for number, phase in enumerate(phases, 1)]
-    assert not {"\x1b", "\r"} & set(done.stdout + done.stderr) and len(done.stdout + done.stderr) < 4000
+    assert not {"\x1b", "\r"} & set(done.stdout + done.stderr) and len(done.stdout + done.stderr) < 6000
     assert re.search(r"^Target accuracy: [\d.]+% on 12 samples", done.stdout, re.MULTILINE)
     assert all(
         str(folder / name) in done.stdout and (folder / name).exists() for name in ("predictions.csv", "report.html")
@@ -31,6 +31,14 @@ def test_a_run_on_two_processes_and_all_that_follows_it():
     assert json.loads(command("test", *checkpoint).stdout)["target_accuracy"] == results_of(folder)["target_accuracy"]
     assert "Epoch 10/10, self-training" in command("self-train", *checkpoint).stderr
     assert "Wrote 12 predictions" in command("predict", *checkpoint, "--input", "scans").stdout
+    assert "Wrote 3 samples to label" in command("suggest", *checkpoint, "--input", "scans", "--count", "3").stdout
+    fill_in("suggested.csv")
+    done = command(
+        "fit", "--start_from", checkpoint[1], "--data.target", "scans", "--data.target_labels", "suggested.csv"
+    )
+    assert "on 9 samples" in done.stdout and "Target labels given for training: 3." in done.stdout
+    second = Path(done.stdout.rpartition("Run folder: ")[2].strip(), "checkpoints", "last.ckpt")
+    assert "of 9 samples" in command("compare", checkpoint[1], second, "--input", "scans").stdout
     command("export", *checkpoint)
     assert Path("model.onnx").stat().st_size > 100_000
 

@@ -94,6 +94,16 @@ def assert_terms(model, terms, **references):
             assert error <= TOLERANCE * size, f"the gradient of {name} in {part}"
 
 
+@covers(methods.SensorMatching)
+@BOTH_TASKS
+def test_sensor_matching(task):
+    model, batch = prepared(methods.SensorMatching, task)
+    model.source_prior.counts.copy_(torch.arange(model.num_classes) * 30 + 8)
+    logits = model.network(batch.source.inputs).logits + 0.5 * (model.source_prior.counts + 1).log()
+    reference = F.cross_entropy(logits.flatten(0, -2), batch.source.labels.flatten(), label_smoothing=0.1)
+    assert_terms(model, model.losses(batch), source=reference)
+
+
 @covers(methods.SourceOnly)
 @covers(methods.AdaBN)
 @BOTH_TASKS

@@ -5,7 +5,6 @@ import torch
 
 from uda_lightning import ops
 from uda_lightning.ops import deformations, geometry
-from uda_lightning.ops.scan_like import scan_like
 
 
 @pytest.fixture
@@ -97,15 +96,12 @@ def test_both_farthest_point_samplers_agree(points):
     ]
 
 
-def test_a_scan_like_cloud_loses_a_side_and_keeps_its_place(points):
-    degraded, origins = scan_like(points + 3)
-    assert min(len(row.unique()) for row in origins) < 180
-    torch.testing.assert_close(degraded.mean(1), points.mean(1) + 3)
-    came_from = ops.gather_points(points, origins)
-    assert (
-        torch.corrcoef(
-            torch.stack([(cloud - cloud.mean(1, keepdim=True)).flatten() for cloud in (degraded, came_from)])
-        )[0, 1]
-        > 0.9
-    )
-    assert torch.equal(scan_like(points, probability=0.0)[0], points)
+def test_the_canonical_pose_ignores_heading_place_and_size_but_not_handedness():
+    clouds = torch.rand(6, 64, 3, dtype=torch.float64) ** 2 * torch.tensor([1.0, 0.5, 0.7])
+    posed = geometry.canonical_pose(clouds)
+    moved = 40 * deformations.turn(clouds, 7 * torch.rand(6, dtype=torch.float64), 2) + 5
+    torch.testing.assert_close(geometry.canonical_pose(moved), posed)
+    torch.testing.assert_close(geometry.canonical_pose(posed), posed)
+    volumes = [(points[:, 1:4] - points[:, :1]).det() for points in (clouds, posed)]
+    assert torch.equal(volumes[0].sign(), volumes[1].sign())
+    assert geometry.canonical_pose(torch.zeros(1, 8, 3)).isfinite().all()

@@ -3,6 +3,7 @@
 import lightning as L
 
 from uda_lightning.data import PairedBatch
+from uda_lightning.networks import BackboneOutput
 from uda_lightning.ops.geometry import canonical_pose
 
 
@@ -11,6 +12,8 @@ class PoseBatches(L.Callback):
 
     def transform_batch(self, batch: PairedBatch) -> PairedBatch:
         source, target = batch
+        if isinstance(source.inputs, BackboneOutput):  # stand-ins, on which no such method runs
+            return batch
         return PairedBatch(
             source._replace(inputs=canonical_pose(source.inputs)), target._replace(inputs=canonical_pose(target.inputs))
         )

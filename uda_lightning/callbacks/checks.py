@@ -34,6 +34,10 @@ class TrainingChecks(L.Callback):
             task in self.tasks,
             f"{type(model).__name__} does {' and '.join(self.tasks)}, but these data are for {task}.",
         )
+        require(
+            paired_data(trainer).has_source or not (model.reshapes_inputs and schedule_of(trainer).epochs),
+            f"{type(model).__name__} needs the source's samples. Without them, set max_epochs to 0 and self-train.",
+        )
         warmup = schedule_of(trainer).warmup_epochs
         refuse_short_run(trainer, warmup + 1, f"the warm-up takes {warmup}")
         if model.network.frozen and not trainer.global_step:

@@ -54,8 +54,8 @@ class FeatureViews(L.Callback):
         self._add(title, source, target)
 
     def _add(self, title: str, source: Outputs, target: Outputs, selected: tuple[Tensor, Tensor] | None = None) -> None:
-        rows = [pool.labelled_rows()[0] for pool in (source, target)]
-        shown = [_some(len(features)) for features in rows]
+        rows, labels = zip(*(pool.labelled_rows() for pool in (source, target)), strict=True)
+        shown = [[row for row in _some(len(of_pool)) if of_pool[row] >= 0] for of_pool in labels]
         features = torch.cat([features[places] for features, places in zip(rows, shown, strict=True)]).nan_to_num()
         centred = features - features.mean(0)
         # The two leading principal components.
@@ -64,7 +64,16 @@ class FeatureViews(L.Callback):
         if selected is not None:
             is_selected = torch.cat([mask[places] for mask, places in zip(selected, shown, strict=True)])
         places = torch.nn.functional.pad(left * singular_values, (0, 1))[:, :2].clone()
-        self.views.append({"title": title, "places": places, "num_source": len(shown[0]), "is_selected": is_selected})
+        classes = torch.cat([of_pool[some] for of_pool, some in zip(labels, shown, strict=True)])
+        self.views.append(
+            {
+                "title": title,
+                "places": places,
+                "num_source": len(shown[0]),
+                "is_selected": is_selected,
+                "classes": classes,
+            }
+        )
 
     def state_dict(self) -> dict[str, Any]:
         return {"views": self.views}

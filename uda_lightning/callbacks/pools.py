@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
 import lightning as L
 import torch
+import torch.nn.functional as F
 from torch import Tensor
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 
 from uda_lightning.callbacks.source_augmentation import SourceAugmentation
 from uda_lightning.callbacks.support import callbacks_of, keeping_generators, paired_data, reseed
@@ -17,6 +19,8 @@ from uda_lightning.errors import SettingError
 from uda_lightning.evaluation import Outputs, gather_outputs
 from uda_lightning.networks import SampleValues
 from uda_lightning.training import DomainModel
+
+_SURE_LOGIT = 20.0
 
 
 @runtime_checkable
@@ -55,10 +59,11 @@ def infer(
     domain: Domain,
     indices: list[int] | None = None,
     encode: Callable[[Tensor, Domain], tuple[Tensor | None, Tensor]] | None = None,
+    dataset: Dataset | None = None,
 ) -> Outputs:
     """Outputs for a domain's training split, or for `indices` in it. Each process does a share and gets the whole.
 
-    `encode` takes the place of the module's own.
+    `encode` takes the place of the module's own, and `dataset` that of the split.
     """
     module = trainer.lightning_module
     if not isinstance(module, Encoder):
@@ -66,7 +71,7 @@ def infer(
     batches = []
     augmentations = [part for part in callbacks_of(trainer) if isinstance(part, SourceAugmentation)]
     with side_pass(trainer):
-        for batch in device_batches(trainer, paired_data(trainer).pool_dataloader(domain, indices)):
+        for batch in device_batches(trainer, paired_data(trainer).pool_dataloader(domain, indices, dataset)):
             for augmentation in augmentations if isinstance(batch, SourceBatch) else ():
                 batch = augmentation.transform_source(batch)
             with trainer.precision_plugin.forward_context():
@@ -75,6 +80,16 @@ def infer(
     outputs = gather_outputs(batches)
     assert outputs is not None
     return outputs
+
+
+def with_given_labels(trainer: L.Trainer, target: Outputs) -> Outputs:
+    """The whole target's outputs, made sure of the labels that the user gave, so that no pseudo-label opposes one."""
+    module = trainer.lightning_module
+    given = module.given_labels if isinstance(module, DomainModel) else None
+    if given is None:
+        return target
+    sure = _SURE_LOGIT * F.one_hot(given.clamp_min(0), target.logits.shape[-1])
+    return replace(target, logits=torch.where(given[:, None] >= 0, sure, target.logits))
 
 
 def without_unknown(trainer: L.Trainer, target: Outputs) -> Outputs:
@@ -101,7 +116,7 @@ class Pools:
     @cached_property
     def target(self) -> Outputs:
         """Its `labels` are None."""
-        return infer(self.trainer, Domain.TARGET)
+        return with_given_labels(self.trainer, infer(self.trainer, Domain.TARGET))
 
     @cached_property
     def known_target(self) -> Outputs:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,14 +11,13 @@ from torch import Tensor
 
 from uda_lightning.callbacks.alignment import align_classes, align_parts, part_ranges, share_gap
 from uda_lightning.callbacks.plan import schedule_of
-from uda_lightning.callbacks.pools import Pools, infer, without_unknown
+from uda_lightning.callbacks.pools import Pools, infer, with_given_labels, without_unknown
 from uda_lightning.callbacks.selection import most_confident, neighbour_votes
 from uda_lightning.callbacks.support import class_names_of, log_values, model_of, paired_data
 from uda_lightning.callbacks.target_classes import target_classes
 from uda_lightning.callbacks.target_statistics import reestimate_at_epoch_end
 from uda_lightning.data import IGNORED, Domain, PairedBatch
 from uda_lightning.errors import require
-from uda_lightning.estimation.sizes import proportions, weigh_by_size
 from uda_lightning.evaluation import Outputs
 from uda_lightning.losses import cross_entropy, information_loss
 from uda_lightning.training import DomainModel, Phase, Terms
@@ -47,7 +45,6 @@ class SelfTraining(L.Callback):
         align_within: Correct predictions towards the source's class shares, if before the first round the two differ
             by less than this share of the target. A wider gap is taken to be real. With 0 nothing is corrected.
             In segmentation each cloud is corrected, into the range of shares that its parts have in the source.
-        use_size: Weigh the labels of whole clouds by their real sizes, which the network does not see.
     """
 
     def __init__(
@@ -64,7 +61,6 @@ class SelfTraining(L.Callback):
         learning_rate_scale: float = 0.5,
         neighbours: int = 1,
         align_within: float = 0.0,
-        use_size: bool = False,
     ) -> None:
         require(rounds >= 0 and epochs_per_round >= 1, "Self-training needs rounds >= 0 and epochs_per_round >= 1.")
         require(0 <= threshold <= 1, "The self-training threshold is a probability, from 0 to 1.")
@@ -76,7 +72,7 @@ class SelfTraining(L.Callback):
         self.balance_classes, self.neighbours, self.align_within = balance_classes, neighbours, align_within
         self.source_weight, self.information_weight = source_weight, information_weight
         self.scan_like, self.learning_rate_scale = SecondLook(scan_like), learning_rate_scale
-        self.added_epochs, self.aligns, self.use_size = rounds * epochs_per_round, False, use_size
+        self.added_epochs, self.aligns = rounds * epochs_per_round, False
         self.pseudo_labels = torch.zeros(0, dtype=torch.long)
         self._part_ranges: Tensor | None = None
         self._shares: Tensor | None = None
@@ -88,15 +84,6 @@ class SelfTraining(L.Callback):
         # Neighbours after the bottleneck would only repeat the classifier's opinion.
         features = model.network.backbone_output(inputs) if self.neighbours > 1 else None
         return features, model.encode_views(inputs, domain).logits
-
-    def _weighed_by_size(self, trainer: L.Trainer, target: Outputs) -> Outputs:
-        data = paired_data(trainer)
-        radii = data.target_radii() if self.use_size and target.logits.ndim == 2 else None
-        if radii is None:
-            return target
-        shapes = infer(trainer, Domain.TARGET, encode=lambda inputs, _: (None, proportions(inputs))).logits
-        probabilities = weigh_by_size(target.probabilities, shapes[target.indices], radii[target.indices])
-        return replace(target, logits=probabilities.log())
 
     def _alignment(self, trainer: L.Trainer, target: Outputs, source_counts: Tensor) -> Callable[[Tensor], Tensor]:
         if target.logits.ndim == 2:
@@ -129,8 +116,8 @@ class SelfTraining(L.Callback):
             self._shares = target_classes(trainer).estimate(trainer).shares.to(module.device)
         if within_round and not pools.target_changed:
             return
-        whole = infer(trainer, Domain.TARGET, encode=partial(self._predict, module))
-        target = self._weighed_by_size(trainer, without_unknown(trainer, whole))
+        whole = with_given_labels(trainer, infer(trainer, Domain.TARGET, encode=partial(self._predict, module)))
+        target = without_unknown(trainer, whole)
         source_counts = module.source_prior.counts.cpu()
         gap = share_gap(target.probabilities, source_counts)
         if round_index == within_round == 0:

@@ -6,6 +6,7 @@ import lightning as L
 from torch import Tensor
 
 from uda_lightning.data import PairedBatch, SourceBatch
+from uda_lightning.networks import BackboneOutput
 
 
 class SourceAugmentation(L.Callback):
@@ -15,6 +16,8 @@ class SourceAugmentation(L.Callback):
         self.augment = augment
 
     def transform_source(self, batch: SourceBatch) -> SourceBatch:
+        if isinstance(batch.inputs, BackboneOutput):  # stand-ins for a source that is gone
+            return batch
         inputs, labels = self.augment(batch.inputs, batch.labels)
         return batch._replace(inputs=inputs, labels=labels)
 

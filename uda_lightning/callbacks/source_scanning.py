@@ -45,5 +45,5 @@ class SourceScanning(SourceAugmentation):
 
     def on_train_start(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
         data = paired_data(trainer)
-        self.augment = sensor = sensor_for(data, self.probability, self.fitted, data.run_seed or 0)
+        self.augment = sensor = sensor_for(data, self.probability, self.fitted and data.has_source, data.run_seed or 0)
         sensor.settings = None if sensor.settings is None else sensor.settings.to(pl_module.device)

@@ -4,21 +4,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import lightning as L
-import numpy as np
 import torch
 from torch import Tensor
 
-from uda_lightning.callbacks.pools import infer
+from uda_lightning.callbacks.source_features import backbone_features, labelled_features, some_rows
 from uda_lightning.callbacks.support import find_callback, log_values, model_of, paired_data
 from uda_lightning.data import IGNORED, Domain, PairedBatch
-from uda_lightning.data.pairing import size_of
+from uda_lightning.data.stand_ins import summarise_features
 from uda_lightning.errors import SettingError, require
 from uda_lightning.estimation import find_unknown, match_classes, summarise_source
-from uda_lightning.evaluation import Outputs
 from uda_lightning.networks import PointBackbone
 from uda_lightning.transforms.resampling import resample
 
-_SUMMARISED_SAMPLES, _SUMMARISED_PER_CLASS, _SUMMARISED_CLOUDS = 512, 8, 16
+_INTERIM_SAMPLES, _FINAL_SAMPLES, _SUMMARISED_PER_CLASS, _SUMMARISED_CLOUDS = 512, 2048, 8, 16
 _NOT_KNOWN_WEIGHT = 1e-6  # not 0, so that a batch without a known sample can still be drawn
 
 
@@ -30,23 +28,8 @@ class TargetEstimate:
     is_from_clusters: bool  # False where the target's clusters were not trusted, and a linear probe stood in
 
 
-def _described(trainer: L.Trainer, domain: Domain, limit: int | None = None) -> Outputs:
-    """A domain's training split, or a fixed part of it, in the backbone's own features."""
-    model, size = model_of(trainer), size_of(paired_data(trainer).splits(domain).train)
-    rows = (
-        None if limit is None or size <= limit else sorted(np.random.default_rng(0).permutation(size)[:limit].tolist())
-    )
-
-    def encode(inputs: Tensor, domain: Domain) -> tuple[Tensor, Tensor]:
-        with model.network.noting_pretrained_output() as noted:
-            logits = model.encode(inputs, domain).logits
-        return noted[0], logits
-
-    return infer(trainer, domain, rows, encode)
-
-
 class TargetClasses(L.Callback):
-    """Estimates the target's classes when that is first asked for, and keeps the model's `novelty` up to date.
+    """Estimates the target's classes when that is first asked for, and keeps the source's summary up to date.
 
     If the data may hold unknown classes, it finds them after each epoch and keeps them out of the next.
     """
@@ -65,18 +48,22 @@ class TargetClasses(L.Callback):
 
     def estimate_afresh(self, trainer: L.Trainer, limit: int | None = None) -> TargetEstimate:
         model, finds_unknown = model_of(trainer), paired_data(trainer).unknown_classes
-        source, labels = _described(trainer, Domain.SOURCE, limit).labelled_rows()
-        target, _ = _described(trainer, Domain.TARGET, limit).labelled_rows()
-        matching = match_classes(source, labels, target, model.num_classes)
+        source, labels = labelled_features(trainer, limit)
+        described = backbone_features(trainer, Domain.TARGET, some_rows(trainer, Domain.TARGET, limit))
+        source, target = (model.network.pretrained_part(rows) for rows in (source, described.labelled_rows()[0]))
+        given = (
+            torch.full((len(target),), IGNORED) if model.given_labels is None else model.given_labels[described.indices]
+        )
+        matching = match_classes(source, labels, target, model.num_classes, given)
         is_known = torch.ones(len(target), dtype=torch.bool)
         if finds_unknown:
             matched = matching.probabilities.argmax(1)
             # Even a frozen point backbone has seen only some source.
             is_pretrained = model.network.is_pretrained and not isinstance(model.backbone, PointBackbone)
             model.novelty = find_unknown(source, labels, target, matched, is_pretrained)
-            is_known = ~model.novelty.is_unknown(model.novelty(target))
+            is_known = ~model.novelty.is_unknown(model.novelty(target)) | (given >= 0)
             if is_known.any() and not is_known.all():  # the unknown samples have pulled at the classes' means
-                matching = match_classes(source, labels, target[is_known], model.num_classes)
+                matching = match_classes(source, labels, target[is_known], model.num_classes, given[is_known])
         guesses = torch.full((len(target),), IGNORED).masked_scatter(is_known, matching.probabilities.argmax(1))
         counts = labels[labels >= 0].bincount(minlength=model.num_classes)
         return TargetEstimate(guesses, matching.probabilities.mean(0), counts / counts.sum(), matching.is_from_clusters)
@@ -104,13 +91,17 @@ class TargetClasses(L.Callback):
         if data.unknown_classes:
             self._estimate = self.estimate_afresh(trainer)
             self._share_unknown_rows(trainer)
-            return
-        limit = (
-            _SUMMARISED_CLOUDS
-            if data.per_point
-            else max(_SUMMARISED_SAMPLES, _SUMMARISED_PER_CLASS * model.num_classes)
-        )
-        model.novelty = summarise_source(*_described(trainer, Domain.SOURCE, limit).labelled_rows(), model.num_classes)
+        is_final = model.network.frozen or trainer.current_epoch + 1 >= (trainer.max_epochs or 0)
+        limit = max(_FINAL_SAMPLES if is_final else _INTERIM_SAMPLES, _SUMMARISED_PER_CLASS * model.num_classes)
+        limit = _SUMMARISED_CLOUDS if data.per_point else limit
+        features, labels = labelled_features(trainer, limit)
+        if not data.per_point and (data.has_source or (data.knows_source and data.added_classes)):
+            model.source_summary["features"] = summarise_features(features, labels, model.num_classes)._asdict()
+        if not data.unknown_classes:
+            target = backbone_features(trainer, Domain.TARGET, some_rows(trainer, Domain.TARGET, limit // 4))
+            assert target.features is not None
+            source, seen = (model.network.pretrained_part(rows) for rows in (features, target.features))
+            model.novelty = summarise_source(source, labels, model.num_classes, seen)
 
     def setup(self, trainer: L.Trainer, pl_module: L.LightningModule, stage: str) -> None:
         if stage == "fit":

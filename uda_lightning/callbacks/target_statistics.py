@@ -24,6 +24,8 @@ def reestimate_at_epoch_end(trainer: L.Trainer, last_epoch: int) -> None:
     if not trainer.is_last_batch and trainer.global_step != trainer.max_steps:
         return
     data, model = paired_data(trainer), model_of(trainer, "TargetStatistics")
+    if model.network.keeps_statistics:
+        return
     rows = np.arange(size_of(data.splits(Domain.TARGET).train))
     rows = rows if model.unknown_rows is None else rows[~model.unknown_rows.numpy()]
     size, step = len(rows), data.eval_batch_size * trainer.world_size

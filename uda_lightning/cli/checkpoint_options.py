@@ -15,7 +15,11 @@ from uda_lightning.methods import AdaptationModule
 
 def checkpoint_parser(command: str, description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"uda-lightning {command}", description=description, allow_abbrev=False)
-    parser.add_argument("--ckpt_path", type=Path, required=True)
+    if command == "compare":
+        parser.add_argument("first", type=Path, help="a checkpoint, such as an unadapted or an earlier one")
+        parser.add_argument("second", type=Path, help="the checkpoint that the verdict is about")
+    else:
+        parser.add_argument("--ckpt_path", type=Path, required=True)
     parser.add_argument("--model", metavar="CLASS", help="the method's class, if it is your own: my_package.Method")
     parser.add_argument(
         "--model.backbone", dest="backbone", metavar="CLASS", help="your own backbone, built with no arguments"
@@ -40,9 +44,9 @@ def _named(name: str) -> Any:
         raise SettingError(f"Cannot import {name}: {error}") from error
 
 
-def load_model(options: argparse.Namespace) -> AdaptationModule:
+def load_model(options: argparse.Namespace, path: Path | None = None) -> AdaptationModule:
     own = {"backbone": _named(options.backbone)()} if options.backbone else {}
-    model = load(options.ckpt_path, _named(options.model) if options.model else None, **own)
+    model = load(path or options.ckpt_path, _named(options.model) if options.model else None, **own)
     for name in ("up_axis", "columns", "remove_strays"):
         if (value := getattr(options, name, None)) is not None:
             require("up_axis" in (model.preprocessing or {}), f"--{name} is for models of point clouds.")

@@ -19,8 +19,8 @@ from uda_lightning.data.pairing import split_item
 from uda_lightning.data.surveys import Survey, survey
 from uda_lightning.errors import DataError, SettingError, require
 from uda_lightning.evaluation import figures
+from uda_lightning.evaluation.findings import copy_warnings
 from uda_lightning.runs.parsing import RunConfig
-from uda_lightning.runs.summary import copy_warnings
 from uda_lightning.terminal import quietly
 from uda_lightning.writing import refuse_to_replace, replacing
 
@@ -130,7 +130,7 @@ def _inspect(data: FileDataModule, fits_sensor: bool, output: Path, overwrite: b
         ):
             pictures["source through the virtual sensor"] = _virtual_scans(data, examples, fits_sensor)
     with replacing(output, overwrite) as file:
-        file.write_bytes(figures.side_by_side(pictures, data.modality))
+        file.write_bytes(figures.side_by_side(pictures))
     if not problems:
         print(
             *copy_warnings(data.count_copies(data.source_summary())), _verdict(data, surveys[Domain.TARGET]), sep="\n"

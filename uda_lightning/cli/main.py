@@ -11,7 +11,7 @@ from pathlib import Path
 
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from uda_lightning.cli import benchmark, exporting, inspection, predicting, scoring, training
+from uda_lightning.cli import benchmark, exporting, inspection, labelling, predicting, scoring, training
 from uda_lightning.errors import DivergenceError, UserError
 from uda_lightning.runs.configs import bundled_names
 from uda_lightning.runs.run import without_lightnings_advice
@@ -22,6 +22,8 @@ _COMMANDS: dict[str, tuple[Callable[[list[str]], int], str]] = {
     "self-train": (training.self_train, "self-train a finished run's checkpoint, in a new run"),
     "test": (scoring.test, "score a checkpoint on its run's data, or on a CSV of labelled files"),
     "predict": (predicting.predict, "classify or segment files with a checkpoint"),
+    "compare": (labelling.compare, "tell which of two checkpoints is better on a target"),
+    "suggest": (labelling.suggest, "choose the target files that are most worth labelling"),
     "export": (exporting.export, "write a checkpoint's network as ONNX"),
     "inspect": (inspection.inspect, "check the data before training"),
     "benchmark": (benchmark.benchmark, "run scenarios x methods x settings x seeds, and make one table"),

@@ -10,6 +10,7 @@ from uda_lightning.errors import DataError, require
 from uda_lightning.inference import Prediction
 from uda_lightning.inference.prediction import find_samples, predict_each, preparation_of
 from uda_lightning.inference.saving import clouds_beside, features_beside, write_labelled_cloud, write_predictions
+from uda_lightning.inference.suspicions import Suspicions
 from uda_lightning.writing import refuse_to_replace
 
 
@@ -43,7 +44,7 @@ def predict(arguments: list[str]) -> int:
     if not samples and errors:
         raise DataError("\n".join(map(str, errors)))
 
-    removed: list[int] = []
+    removed, suspicions = list[int](), Suspicions(model)
 
     def predictions() -> Iterator[Prediction]:
         for result in predict_each(model, samples, options.min_confidence):
@@ -51,6 +52,7 @@ def predict(arguments: list[str]) -> int:
                 errors.append(result)
             else:
                 removed.append(result.removed_points)
+                suspicions.add(result)
                 yield result
         if len(errors) >= len(found):  # an empty table must not replace an earlier one
             raise DataError("\n".join(map(str, errors)))
@@ -75,6 +77,7 @@ def predict(arguments: list[str]) -> int:
         print(f"Removed {sum(removed):,} stray or invalid points from {changed:,} of the clouds.")
     if (axis := (model.preprocessing or {}).get("up_axis", "z")) != "z" and options.up_axis is None:
         print(f"The clouds were taken to have {axis} up, as the target had. If not, give --up_axis.")
+    suspicions.warn()
     return int(bool(errors))
 
 

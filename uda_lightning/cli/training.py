@@ -23,12 +23,14 @@ The run's folder, under runs/, gets predictions.csv, report.html and the checkpo
   --data.target_columns NAMES  The layout of text and .bin clouds, such as id,x,y,z. There is --data.source_columns too.
   --data.unknown_classes true  The target may hold classes that the source lacks. They are predicted as unknown.
   --data.batch_size N          Samples of each domain in a step.
-  --model.backbone NAME        dgcnn, pointnet, or any model that timm lists.
+  --model.backbone NAME        edge_pyramid, dgcnn, pointnet, or any model that timm lists.
   --trainer.max_epochs N       The method's epochs. Self-training follows them.
   --trainer.devices N          How many GPUs to use; all by default.
   --trainer.default_root_dir FOLDER
                                Where run folders go.
   --seed_everything N          The seed; 0 by default.
+  --data.target_labels CSV     Train on these few target labels too. `uda-lightning suggest` chooses them.
+  --start_from FILE            Start from a checkpoint. It needs no config, and with a new --data.target no source.
   --ckpt_path FILE             Resume a run from its last.ckpt.
   --quiet                      Show no progress.
 

@@ -18,6 +18,7 @@ data:
     num_points: 128
     jitter: 0.005
     batch_size: 32
+    min_steps_per_epoch: 20
     eval_batch_size: 64
 trainer:
   max_epochs: 50
@@ -28,4 +29,3 @@ self_training:
   threshold: 0.3
   learning_rate_scale: 0.25
   scan_like: 1.0
-  use_size: true

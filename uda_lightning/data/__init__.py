@@ -3,6 +3,7 @@
 from uda_lightning.data.batches import (
     IGNORED,
     Domain,
+    LabelledPairedBatch,
     Modality,
     PairedBatch,
     ScoredTargetBatch,
@@ -27,6 +28,7 @@ __all__ = [
     "GraspNetPC10",
     "ImageDataModule",
     "ImageDatasets",
+    "LabelledPairedBatch",
     "Modality",
     "Office31",
     "OfficeHome",

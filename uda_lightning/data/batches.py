@@ -1,4 +1,7 @@
-"""The batches that loaders give. Only `ScoredTargetBatch`, which evaluation alone sees, has a target label."""
+"""The batches that loaders give.
+
+A target label is found only in `ScoredTargetBatch`, which evaluation alone sees, or is one that was given for training.
+"""
 
 from enum import StrEnum
 from typing import Literal, NamedTuple
@@ -6,6 +9,7 @@ from typing import Literal, NamedTuple
 from torch import Tensor
 
 IGNORED = -100  # a label that counts in no loss and no score
+UNKNOWN = "unknown"  # the class name of a sample that belongs to none of the source's
 Modality = Literal["points", "images"]
 
 
@@ -36,3 +40,11 @@ class ScoredTargetBatch(NamedTuple):
 class PairedBatch(NamedTuple):
     source: SourceBatch
     target: TargetBatch
+
+
+class LabelledPairedBatch(NamedTuple):
+    """What training gets in place of a `PairedBatch` when the user hands over some target labels."""
+
+    source: SourceBatch
+    target: TargetBatch
+    labelled: SourceBatch  # target samples with the labels that were given

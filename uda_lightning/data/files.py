@@ -12,27 +12,33 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 from torch.utils.data import Dataset
 
 from uda_lightning.data.batches import Domain
 from uda_lightning.data.catalog import Catalog, Sample
 from uda_lightning.data.classes import label_indices, source_classes
+from uda_lightning.data.label_tables import LabelRow, rows_by_file
 from uda_lightning.data.paired import PairedDataModule, Splits
 from uda_lightning.errors import DataError, require, some_of
 
 HELD_OUT_EVERY = 10
 
 
-def are_copies(identities: Sequence[int], summary: dict[str, Any]) -> NDArray[np.bool_]:
-    """Which of these samples are among those that a checkpoint's summary of the source lists."""
-    return np.isin(np.array(identities, np.uint64).view(np.int64), summary["identities"].numpy())
+def are_among(identities: Sequence[int], stored: Tensor) -> NDArray[np.bool_]:
+    """Which of these samples are among those that a checkpoint lists."""
+    return np.isin(np.array(identities, np.uint64).view(np.int64), stored.numpy())
+
+
+def _for_storing(identities: Sequence[int]) -> Tensor:
+    return torch.from_numpy(np.unique(np.array(identities, np.uint64)).view(np.int64))
 
 
 class FileDataModule(PairedDataModule):
     """A subclass says how to scan a folder, and how to serve some of a domain's samples as a Dataset.
 
     Args:
-        source: A folder of labelled samples, or several. With an empty list, the target can only be scored.
+        source: A folder of labelled samples, or several. An empty list stands for a source that is gone.
         target: A folder of the samples to adapt to, or several.
         target_labelled: Score the target on the labels it seems to have. False where its folders are not classes.
     """
@@ -90,21 +96,58 @@ class FileDataModule(PairedDataModule):
 
     @property
     def class_names(self) -> list[str]:
+        return super().class_names or []
+
+    @property
+    def source_class_names(self) -> list[str]:
         if self.given_class_names or self._stored_class_names:
             return self.given_class_names or self._stored_class_names or []
         require(self.has_source, "No source folder was given.")
         return self._found_class_names
 
     def stand_in_for_source(self, class_names: list[str], summary: dict[str, Any]) -> None:
+        self.inherit(summary)
         if not self.has_source:
             self._stored_class_names = class_names
             self._catalogs[Domain.SOURCE] = Catalog(numbering=summary.get("numbering", {}))
 
     def source_summary(self) -> dict[str, Any]:
+        labelled = self._labelled_identities
+        summary = super().source_summary() | {"labelled_identities": labelled}
+        summary["target_labels_used"] = max(summary["target_labels_used"], len(labelled))
+        if not self.has_source:
+            return summary
         trained_on = Domain.TARGET if self.oracle else Domain.SOURCE
-        identities = np.array(self.identities(trained_on), np.uint64)[self.split_rows(trained_on)["train"]]
-        numbering = self.catalog(Domain.SOURCE).numbering
-        return {"numbering": dict(numbering), "identities": torch.from_numpy(np.unique(identities).view(np.int64))}
+        identities = self.identities(trained_on)
+        stored = _for_storing([identities[row] for row in self.split_rows(trained_on)["train"]])
+        return summary | {"numbering": dict(self.catalog(Domain.SOURCE).numbering), "identities": stored}
+
+    def read_label_table(self, table: Path, class_names: list[str]) -> dict[int, LabelRow]:
+        """Its rows by the place in the target's catalog of the sample that each names."""
+        rows, samples = (
+            rows_by_file(table, class_names, self.locations[Domain.TARGET]),
+            self.catalog(Domain.TARGET).samples,
+        )
+        resolved = {path: path.resolve() for path in {sample.path for sample in samples}}
+        places = {Sample(resolved[sample.path], sample.row): place for place, sample in enumerate(samples)}
+        if stray := [row for sample, row in rows.items() if sample not in places]:
+            raise DataError(
+                f"{stray[0].place} names {stray[0].path}, which with that index is no sample of the target "
+                f"({some_of(self.locations[Domain.TARGET])})."
+            )
+        return {places[sample]: row for sample, row in rows.items()}
+
+    def given_labels(self) -> dict[int, int]:
+        by_catalog_row = super().given_labels()
+        rows = self.split_rows(Domain.TARGET)["train"] if by_catalog_row else []
+        return {place: by_catalog_row[row] for place, row in enumerate(rows) if row in by_catalog_row}
+
+    @property
+    def _labelled_identities(self) -> Tensor:
+        """Of the samples whose labels this run is given, or an earlier one was."""
+        identities = self.identities(Domain.TARGET) if self._label_rows else []
+        now = _for_storing([identities[row] for row in self._label_rows])
+        return torch.cat([self.inherited.get("labelled_identities", now), now]).unique()
 
     def count_copies(self, summary: dict[str, Any]) -> dict[str, dict[str, int]] | None:
         """How many samples of each split are copies of those that a model was trained on with their labels."""
@@ -112,7 +155,7 @@ class FileDataModule(PairedDataModule):
             return None
         copies: dict[str, dict[str, int]] = {}
         for domain in [Domain.TARGET] if self.oracle else self.domains:
-            is_copy = are_copies(self.identities(domain), summary)
+            is_copy = are_among(self.identities(domain), summary["identities"])
             splits = self.split_rows(domain)
             if domain is Domain.SOURCE or self.oracle or all(s.split != "train" for s in self.catalog(domain).samples):
                 del splits["train"]
@@ -131,6 +174,9 @@ class FileDataModule(PairedDataModule):
         labels = label_indices(self.catalog(domain), domain, self.class_names, numbering, self.unknown_classes)
         if domain is Domain.SOURCE and None in labels:
             source_classes(source)  # raises, naming the files
+        if domain is Domain.TARGET and not self.oracle and len(given := self._labelled_identities):
+            is_given = are_among(self.identities(domain), given)  # so their copies are not scored either
+            return [None if hidden else label for label, hidden in zip(labels, is_given, strict=True)]
         return labels
 
     def split_rows(self, domain: Domain) -> dict[str, list[int]]:
@@ -152,7 +198,9 @@ class FileDataModule(PairedDataModule):
             rows["train"] = list(rows.get("test") or rows["val"])
         if domain is Domain.TARGET:
             # Files are found class by class, so their order would tell training something about their labels.
-            keys = self.content_keys(domain)
+            keys, given = self.content_keys(domain), self._label_rows.keys()
+            moved = {split: [row for row in rows[split] if row not in given] for split in rows}
+            rows = {split: left for split, left in (moved | {"train": [*moved["train"], *given]}).items() if left}
             rows["train"].sort(key=lambda row: keys[row])
         return rows
 
@@ -164,7 +212,7 @@ class FileDataModule(PairedDataModule):
 
     def check(self, training: bool = True) -> None:
         """Raise for any mistake in the folders."""
-        require(self.has_source or not training, "No source folder was given.")
+        require(self.can_train or not training, "No source folder was given.")
         self._refuse_nested_folders()
         for domain in self.domains:
             splits = sorted({sample.split for sample in self.catalog(domain).samples})

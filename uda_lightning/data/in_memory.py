@@ -58,7 +58,7 @@ class PointDatasets(PairedDataModule):
 
     def __init__(
         self,
-        source: Dataset | Splits,
+        source: Dataset | Splits | None,
         target: Dataset | Splits,
         num_points: int = 1024,
         normalize: Normalization = "unit_ball",
@@ -109,12 +109,6 @@ class PointDatasets(PairedDataModule):
             self._splits.clear()
         super().serve(needs)
 
-    def target_radii(self) -> Tensor | None:
-        dataset, preparation = self._given[Domain.TARGET].unaugmented, self.preparations[Domain.TARGET]
-        if preparation.normalize != "unit_ball":
-            return None
-        return torch.tensor([self._prepare(dataset, row, preparation).radius for row in range(size_of(dataset))])
-
 
 def _prepare_cloud(
     points: Any, label: Any, preparation: PointPreparation, augment: Callable[[Tensor], Tensor], training: bool = False
@@ -137,7 +131,7 @@ class ImageDatasets(PairedDataModule):
 
     def __init__(
         self,
-        source: Dataset | Splits,
+        source: Dataset | Splits | None,
         target: Dataset | Splits,
         image_size: int | None = None,
         augmentation: Augmentation = "crop",

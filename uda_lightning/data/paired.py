@@ -4,24 +4,36 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, get_args
 
 import lightning as L
 import numpy as np
 import torch
-from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Subset
 
-from uda_lightning.data.batches import Domain, Modality
+from uda_lightning.data.batches import UNKNOWN, Domain, Modality
+from uda_lightning.data.label_tables import LabelRow, one_label_each, read_label_rows
 from uda_lightning.data.needs import InputNeeds, needs_of
 from uda_lightning.data.own_datasets import classes_of, renumbered, require_dataset
-from uda_lightning.data.pairing import DomainSamples, PairedSamples, PairSampler, collate, size_of, spread_samples
+from uda_lightning.data.pairing import (
+    DomainSamples,
+    PairedSamples,
+    PairSampler,
+    Unscored,
+    collate,
+    size_of,
+    split_item,
+    spread_samples,
+)
+from uda_lightning.data.stand_ins import FeatureSummary, StandIns
 from uda_lightning.data.workers import forks_loader_workers
 from uda_lightning.errors import DataError, require
 from uda_lightning.terminal import quietly
 
 EpochEnd = Literal["source", "shorter", "longer"]
 MONITORED_SAMPLES = 1000
+_MOST_PASSES = 8
 
 
 @dataclass(frozen=True)
@@ -63,6 +75,9 @@ class PairedDataModule(L.LightningDataModule):
         modality: What the samples of your own Datasets are. Only `points` are augmented as clouds in self-training.
         unknown_classes: The target may hold classes that the source lacks. They are found without labels, kept out of
             adaptation, and predicted as `unknown`.
+        target_labels: A CSV with the classes of a few target samples, to train on. They may name new classes, and are
+            never scored. Files are named by `path` and `index`, and a Dataset's items by `index` alone.
+        min_steps_per_epoch: A small source is passed through up to eight times an epoch, to reach this many steps.
     """
 
     modality: Modality | None = None
@@ -83,6 +98,8 @@ class PairedDataModule(L.LightningDataModule):
         seed: int | None = None,
         modality: Modality | None = None,
         unknown_classes: bool = False,
+        target_labels: str | None = None,
+        min_steps_per_epoch: int = 1,
     ) -> None:
         super().__init__()
         require(modality in (None, *get_args(Modality)), f"modality must be one of {get_args(Modality)}.")
@@ -101,15 +118,24 @@ class PairedDataModule(L.LightningDataModule):
         self.epoch_ends_with, self.steps_per_epoch, self.num_workers = epoch_ends_with, steps_per_epoch, num_workers
         self.validate_on_test, self.oracle, self.seed = validate_on_test, oracle, seed
         self.modality, self.needs = modality or self.modality, InputNeeds()
-        self.unknown_classes = unknown_classes
+        self.unknown_classes, self.min_steps_per_epoch = unknown_classes, min_steps_per_epoch
+        require(not (oracle and target_labels), "The oracle has all of the target's labels: drop target_labels.")
+        self.target_labels = None if target_labels is None else Path(target_labels).expanduser()
+        self.inherited: dict[str, Any] = {}  # a checkpoint's summary, of its source and of the labels it was given
+        self._stand_ins: StandIns | None = None
         self.run_seed = seed  # the seed of the current fit, which a checkpoint restores
         self.resumed_target: Literal["same", "changed", "unknown"] = "same"  # against the checkpoint's
         self._pool_loaders: dict[tuple, DataLoader] = {}
 
     @property
     def has_source(self) -> bool:
-        """A target can be scored and predicted without one."""
+        """A target can be scored and predicted without one, and a checkpoint can be adapted to it."""
         return Domain.SOURCE in self._given
+
+    @property
+    def knows_source(self) -> bool:
+        """Whether there is a source, or a summary to draw stand-ins from."""
+        return self.has_source or "features" in self.inherited
 
     @property
     def keeps_pose(self) -> bool:
@@ -129,9 +155,46 @@ class PairedDataModule(L.LightningDataModule):
         return classes_of(self._given[Domain.SOURCE].train) if Domain.SOURCE in self._given else None
 
     @property
-    def class_names(self) -> list[str] | None:
+    def source_class_names(self) -> list[str] | None:
         """Those that were given, or else those that the source lists."""
         return self.given_class_names or self._source_classes
+
+    @property
+    def class_names(self) -> list[str] | None:
+        """The source's, followed by those that only given target labels name."""
+        names = self.source_class_names
+        return None if names is None else list(dict.fromkeys([*names, *self.added_classes]))
+
+    @property
+    def added_classes(self) -> list[str]:
+        known = self.source_class_names
+        named = sorted({row.label for row in self._label_rows.values()} - set(known or ())) if known else []
+        return list(dict.fromkeys([*self.inherited.get("added_classes", ()), *named]))
+
+    def read_label_table(self, table: Path, class_names: list[str]) -> dict[int, LabelRow]:
+        """Its rows by the number of the sample that each names."""
+        rows, size = read_label_rows(table, class_names), size_of(self._given[Domain.TARGET].train)
+        if stray := [row for row in rows if row.row is None or row.row >= size]:
+            raise DataError(f"{stray[0].place} needs the index of one of the target's {size:,} training items.")
+        return one_label_each((row.row, row) for row in rows)
+
+    @cached_property
+    def _label_rows(self) -> dict[int, LabelRow]:
+        if self.target_labels is None:
+            return {}
+        require(not self.per_point, "target_labels is for classification. Add labelled clouds to the source instead.")
+        names = [*(self.source_class_names or ()), *self.inherited.get("added_classes", ())]
+        rows = self.read_label_table(self.target_labels, names)
+        # Such a sample has no class to be trained towards.
+        return {number: row for number, row in rows.items() if not (self.unknown_classes and row.label == UNKNOWN)}
+
+    def given_labels(self) -> dict[int, int]:
+        """The classes that `target_labels` gives, by their samples' places in the target's training split."""
+        rows = self._label_rows
+        names = (self.class_names or [str(label) for label in range(self.num_classes)]) if rows else []
+        if stray := [row for row in rows.values() if row.label not in names]:
+            raise DataError(f"{stray[0].place} has the class {stray[0].label!r}. Give the data their class_names.")
+        return {number: names.index(row.label) for number, row in rows.items()}
 
     def names_for(self, num_classes: int) -> list[str] | None:
         """The names of a model's classes, if the data know them."""
@@ -153,7 +216,8 @@ class PairedDataModule(L.LightningDataModule):
     @cached_property
     def per_point(self) -> bool:
         """Whether a sample has a label for each of its points."""
-        return spread_samples(self.splits(Domain.SOURCE).unaugmented, Domain.SOURCE, 1)[0].labels.ndim == 1
+        source = self._given.get(Domain.SOURCE)
+        return source is not None and np.size(split_item(source.unaugmented[0])[1]) > 1
 
     @property
     def preprocessing(self) -> dict[str, Any] | None:
@@ -174,6 +238,8 @@ class PairedDataModule(L.LightningDataModule):
         return Splits(**{name: renumbered(split, names, domain, allows_unknown) for name, split in splits.items()})
 
     def splits(self, domain: Domain) -> Splits:
+        if domain is Domain.SOURCE and self._stand_ins is not None:
+            return Splits(self._stand_ins)
         if domain is Domain.SOURCE and self.oracle:
             target = self.splits(Domain.TARGET)
             require(
@@ -207,9 +273,13 @@ class PairedDataModule(L.LightningDataModule):
         """Get ready for a model. A subclass whose samples depend on the model drops its splits here."""
         self.needs = needs
 
+    @property
+    def can_train(self) -> bool:
+        return self.has_source or self._stand_ins is not None
+
     def check(self, training: bool = True) -> None:
         """Raise for any mistake in the data that can be seen before they are used."""
-        require(self.has_source or not training, "Training needs a source.")
+        require(self.can_train or not training, "Training needs a source, or a checkpoint to start from.")
         for domain in self.domains:
             samples = spread_samples(self.splits(domain).unaugmented, domain, 8)
             labels = [sample.labels for sample in samples if hasattr(sample, "labels")]
@@ -221,18 +291,25 @@ class PairedDataModule(L.LightningDataModule):
             return self.seed
         return torch.initial_seed() if self.trainer is None else self.trainer.strategy.broadcast(torch.initial_seed())
 
-    def target_radii(self) -> Tensor | None:
-        """Each training cloud's radius in its own units, if the network cannot see that."""
-        return None
-
     def source_summary(self) -> dict[str, Any]:
-        """What a checkpoint keeps of the source, as plain values and tensors. It never holds a sample."""
-        return {}
+        """What a checkpoint keeps of the source and of given labels, as plain values. It never holds a sample."""
+        used = max(self.inherited.get("target_labels_used", 0), len(self._label_rows))
+        kept = {} if self.has_source else self.inherited
+        return kept | {"added_classes": self.added_classes, "target_labels_used": used}
+
+    def inherit(self, summary: dict[str, Any]) -> None:
+        self.inherited = {name: value for name, value in summary.items() if name != "novelty"}
 
     def stand_in_for_source(self, class_names: list[str], summary: dict[str, Any]) -> None:
         """Take a checkpoint's word for what the source was."""
+        self.inherit(summary)
         if not self.has_source:
             self.given_class_names = self.given_class_names or class_names
+
+    def draw_stand_ins(self, width: int) -> None:
+        """In place of a source that is gone, from the checkpoint's summary of its features, which are this wide."""
+        features = self.inherited.get("features")
+        self._stand_ins = StandIns(None if features is None else FeatureSummary(**features), width)
 
     def prepare_target_as(self, preprocessing: Mapping[str, Any]) -> None:
         """For a test, take from a checkpoint whatever training would measure on the target."""
@@ -286,26 +363,32 @@ class PairedDataModule(L.LightningDataModule):
         source, target = self.splits(Domain.SOURCE).train, self.splits(Domain.TARGET).train
         sizes = size_of(source), size_of(target)
         samples = {"source": sizes[0], "shorter": min(sizes), "longer": max(sizes)}[self.epoch_ends_with]
+        samples = max(samples, min(_MOST_PASSES * samples, self.min_steps_per_epoch * self.batch_size))
         steps = self.steps_per_epoch or max(1, samples // (self.batch_size * world_size))
         sampler = PairSampler(sizes, steps * self.batch_size, seed, self._epoch, rank, world_size)
-        return self._loader(PairedSamples(source, target, self.needs.extra_views), self.batch_size, sampler=sampler)
+        pairs = PairedSamples(source, target, self.needs.extra_views, self.given_labels())
+        return self._loader(pairs, self.batch_size, sampler=sampler)
 
     def _epoch(self) -> int:
         # Unlike `current_epoch`, this is already right when a resumed run makes its first iterator.
         return 0 if self.trainer is None else self.trainer.fit_loop.epoch_progress.current.processed  # type: ignore[attr-defined]
 
-    def pool_dataloader(self, domain: Domain, indices: list[int] | None = None) -> DataLoader:
-        """This process's share of a domain's training split, or of `indices` in it, without augmentation."""
-        samples = DomainSamples(self.splits(domain).unaugmented, Domain(domain))
+    def pool_dataloader(
+        self, domain: Domain, indices: list[int] | None = None, dataset: Dataset | None = None
+    ) -> DataLoader:
+        """This process's share of a domain's unaugmented training split or of `dataset`, or of `indices` in it."""
+        samples = DomainSamples(self.splits(domain).unaugmented if dataset is None else dataset, Domain(domain))
         rank, world_size = (0, 1) if self.trainer is None else (self.trainer.global_rank, self.trainer.world_size)
         order = range(len(samples)) if indices is None else indices
-        key = domain, tuple(order[rank::world_size])
+        key = domain, tuple(order[rank::world_size]), dataset
         if key not in self._pool_loaders:  # kept for their workers' sake
             self._pool_loaders[key] = self._loader(samples, self.eval_batch_size, sampler=key[1])
         return self._pool_loaders[key]
 
     def evaluation_sets(self, stage: Literal["val", "test"]) -> dict[Domain, Dataset]:
         target = self.splits(Domain.TARGET)
+        if given := self.given_labels():
+            target = replace(target, pool=Unscored(target.unaugmented, given))
         source = self.splits(Domain.SOURCE) if self.has_source else Splits(target.train)  # which has nothing to score
         whole_target = target.unaugmented if target.test is None else target.test
         if stage == "test":

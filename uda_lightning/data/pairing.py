@@ -4,7 +4,7 @@ That is what makes a resumed run, or one with any number of loader workers, equa
 """
 
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,7 +13,15 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset, DistributedSampler, default_collate
 
-from uda_lightning.data.batches import Domain, PairedBatch, ScoredTargetBatch, SourceBatch, TargetBatch
+from uda_lightning.data.batches import (
+    IGNORED,
+    Domain,
+    LabelledPairedBatch,
+    PairedBatch,
+    ScoredTargetBatch,
+    SourceBatch,
+    TargetBatch,
+)
 from uda_lightning.errors import DataError, some_of
 
 Draw = tuple[int, int, int]  # source index, target index, seed
@@ -91,8 +99,8 @@ def _target_sample(dataset: Dataset, index: int, extra_views: int = 0) -> Target
 
 def collate(samples: Sequence[Any]) -> Any:
     first = samples[0]
-    if isinstance(first, PairedBatch):
-        return PairedBatch(*map(collate, zip(*samples, strict=True)))
+    if isinstance(first, PairedBatch | LabelledPairedBatch):
+        return type(first)(*map(collate, zip(*samples, strict=True)))
     if len({type(sample) for sample in samples}) > 1:
         raise DataError("Some target items have a label and others have none.")
     shapes = {tuple(sample.inputs.shape) for sample in samples}
@@ -111,21 +119,45 @@ def collate(samples: Sequence[Any]) -> Any:
 
 
 class PairedSamples(Dataset):
-    def __init__(self, source: Dataset, target: Dataset, extra_views: int = 0) -> None:
-        self.source, self.target, self.extra_views = source, target, extra_views
+    """With `given`, the classes of some of the target's rows, each pair is joined by one of those samples."""
 
-    def __getitems__(self, draws: list[Draw]) -> list[PairedBatch]:
+    def __init__(
+        self, source: Dataset, target: Dataset, extra_views: int = 0, given: Mapping[int, int] | None = None
+    ) -> None:
+        self.source, self.target, self.extra_views = source, target, extra_views
+        self.given = list((given or {}).items())
+
+    def __getitems__(self, draws: list[Draw]) -> list[PairedBatch | LabelledPairedBatch]:
         with _keeping_generators():
             return [self._pair(draw) for draw in draws]
 
-    def __getitem__(self, draw: Draw) -> PairedBatch:
+    def __getitem__(self, draw: Draw) -> PairedBatch | LabelledPairedBatch:
         return self.__getitems__([draw])[0]
 
-    def _pair(self, draw: Draw) -> PairedBatch:
+    def _pair(self, draw: Draw) -> PairedBatch | LabelledPairedBatch:
         source_index, target_index, seed = draw
         _seed_generators(seed)
         source = _source_sample(self.source, source_index, self.extra_views)
-        return PairedBatch(source, _target_sample(self.target, target_index, self.extra_views))
+        target = _target_sample(self.target, target_index, self.extra_views)
+        if not self.given:
+            return PairedBatch(source, target)
+        row, label = self.given[seed % len(self.given)]
+        labelled = SourceBatch(_unpack(self.target[row])[0], torch.tensor(label), torch.tensor(row))
+        return LabelledPairedBatch(source, target, labelled)
+
+
+class Unscored(Dataset):
+    """A data set in which some rows' labels count in no score."""
+
+    def __init__(self, dataset: Dataset, rows: Collection[int]) -> None:
+        self.dataset, self.rows = dataset, rows
+
+    def __len__(self) -> int:
+        return size_of(self.dataset)
+
+    def __getitem__(self, index: int) -> Any:
+        inputs, label = split_item(self.dataset[index])
+        return inputs if label is None else (inputs, IGNORED if index in self.rows else label)
 
 
 class DomainSamples(Dataset):

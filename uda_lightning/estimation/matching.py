@@ -32,12 +32,18 @@ class Matching(NamedTuple):
     is_from_clusters: bool  # False where they were not to be trusted, and a linear probe's answer stands instead
 
 
+def _with_given(probabilities: Tensor, given: Tensor | None) -> Tensor:
+    if given is None:
+        return probabilities
+    return torch.where(given[:, None] >= 0, given[:, None] == torch.arange(probabilities.shape[1]), probabilities)
+
+
 class _Clusters:
     def __init__(self, source: Tensor, labels: Tensor, num_classes: int) -> None:
         self.space, self.means = fit_space(source, labels, num_classes)
         self.is_missing = labels.bincount(minlength=num_classes) == 0
 
-    def match(self, features: Tensor, log_prior: Tensor) -> Tensor:
+    def match(self, features: Tensor, log_prior: Tensor, given: Tensor | None = None) -> Tensor:
         """Probabilities `(n, C)`, by expectation-maximisation on evidence that is spread over the neighbours."""
         target = self.space.directions(features)
         to_source, graph = target @ self.means.T, neighbour_graph(target)
@@ -47,7 +53,8 @@ class _Clusters:
         weights, log_prior = graph.weights(0.05) * agreement**4, log_prior.masked_fill(self.is_missing, -torch.inf)
 
         def expectation(evidence: Tensor) -> Tensor:
-            return (_SHARPNESS * graph.spread(evidence, weights, own_weight=0.15) + log_prior).softmax(1)
+            found = (_SHARPNESS * graph.spread(evidence, weights, own_weight=0.15) + log_prior).softmax(1)
+            return _with_given(found, given)
 
         memberships = expectation(to_source)
         for _ in range(_ROUNDS):
@@ -60,10 +67,10 @@ class _Clusters:
         return memberships
 
 
-def _linear_probe(features: Tensor, labels: Tensor, num_classes: int) -> Callable[[Tensor], Tensor]:
-    """Log-probabilities by logistic regression, with every class weighed alike."""
+def linear_probe(features: Tensor, labels: Tensor, num_classes: int) -> Callable[[Tensor], Tensor]:
+    """Log-probabilities by logistic regression on unit rows, with every class weighed alike."""
     with torch.inference_mode(False), torch.enable_grad():
-        features, labels = features.clone(), labels.clone()
+        features, labels = F.normalize(features[labels >= 0].clone(), dim=1), labels[labels >= 0].clone()
         centre = features.mean(0)
         scale = 10 / (features - centre).square().sum(1).mean().sqrt().clamp_min(1e-6)
         inputs, weights = (features - centre) * scale, 1 / labels.bincount()[labels]
@@ -80,7 +87,7 @@ def _linear_probe(features: Tensor, labels: Tensor, num_classes: int) -> Callabl
             return value
 
         optimizer.step(loss)
-    return lambda rows: ((rows - centre) * scale @ matrix.detach() + bias.detach()).log_softmax(1)
+    return lambda rows: ((F.normalize(rows, dim=1) - centre) * scale @ matrix.detach() + bias.detach()).log_softmax(1)
 
 
 def _probe_weight(source: Tensor, labels: Tensor, target: Tensor, num_classes: int) -> float | None:
@@ -94,7 +101,7 @@ def _probe_weight(source: Tensor, labels: Tensor, target: Tensor, num_classes: i
     held_out = held_out[:: 1 + len(held_out) // _MOST_HELD_OUT]
     if len(held_out) < _FEWEST_HELD_OUT:
         return 1.0
-    probe = _linear_probe(source[fitted], labels[fitted], num_classes)
+    probe = linear_probe(source[fitted], labels[fitted], num_classes)
     by_probe = probe(source[held_out])
     confidence_drop = by_probe.amax(1).exp().mean() - probe(target).amax(1).exp().mean()
     if confidence_drop < _LEAST_CONFIDENCE_DROP:
@@ -108,14 +115,21 @@ def _probe_weight(source: Tensor, labels: Tensor, target: Tensor, num_classes: i
     return next((w for w in _PROBE_WEIGHTS if accuracy(clusters.match(source[held_out], w * by_probe)) >= least), None)
 
 
-def match_classes(source: Tensor, labels: Tensor, target: Tensor, num_classes: int) -> Matching:
-    """Class probabilities for a target's features `(n, D)`, given a source's `(m, D)` and its labels `(m,)`."""
+def match_classes(
+    source: Tensor, labels: Tensor, target: Tensor, num_classes: int, given: Tensor | None = None
+) -> Matching:
+    """Class probabilities for a target's features `(n, D)`, from a source's `(m, D)` and its labels `(m,)`.
+
+    `given` `(n,)` has the classes that the user gave for target samples, and is negative for the others.
+    """
     rows = (labels >= 0).nonzero()[:, 0]
     if len(rows) > _MOST_SOURCE_ROWS:
         rows = rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:_MOST_SOURCE_ROWS]]
     source, labels, target = F.normalize(source[rows], dim=1), labels[rows], F.normalize(target, dim=1)
     weight = _probe_weight(source, labels, target, num_classes)
-    by_probe = target.new_zeros(1, num_classes) if weight == 0 else _linear_probe(source, labels, num_classes)(target)
+    by_probe = target.new_zeros(1, num_classes) if weight == 0 else linear_probe(source, labels, num_classes)(target)
     if weight is None:
-        return Matching(by_probe.exp(), is_from_clusters=False)
-    return Matching(_Clusters(source, labels, num_classes).match(target, weight * by_probe), is_from_clusters=True)
+        return Matching(_with_given(by_probe.exp(), given), is_from_clusters=False)
+    return Matching(
+        _Clusters(source, labels, num_classes).match(target, weight * by_probe, given), is_from_clusters=True
+    )

@@ -11,7 +11,6 @@ from uda_lightning.estimation.graph import cosines_to_sums, neighbour_graph
 from uda_lightning.estimation.space import Space, fit_space
 from uda_lightning.networks.state import class_means
 
-UNKNOWN = "unknown"  # the class name of a sample that belongs to none of the source's
 _CORE_SHARE, _FEWEST_IN_CORE = 0.3, 3  # of an average class
 _TIGHT_MODES = 0.8  # of the usual cosine between neighbours
 _SAMPLES_PER_REGION, _MOST_REGIONS = 6, 1024
@@ -21,6 +20,7 @@ _STRICT_THRESHOLD, _LENIENT_THRESHOLD = 0.5, 0.2
 _CLEARLY_UNKNOWN, _USUAL_SHARE, _TELLING_SHARE = 0.58, 0.03, 0.06
 # A backbone that has seen only the source puts everything near one of its classes, so that evidence never comes.
 _NARROW_THRESHOLD = 0.25
+_USUAL_QUANTILE = 0.95
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Novelty:
     region_novelty: Tensor | None = None  # (R,)
     region_reach: Tensor | None = None  # (R,), the usual cosine between neighbours there
     threshold: float | None = None  # above which a sample is unknown
+    usual: float | None = None  # which few samples of the run's own source and target exceed
 
     def __call__(self, features: Tensor) -> Tensor:
         """One score for each sample of `(n, D)`. For `(n, N, D)` it is the mean over the points."""
@@ -60,9 +61,14 @@ class Novelty:
         return replace(cls(**state), space=Space(**state["space"]))
 
 
-def summarise_source(features: Tensor, labels: Tensor, num_classes: int) -> Novelty:
+def summarise_source(features: Tensor, labels: Tensor, num_classes: int, target: Tensor | None = None) -> Novelty:
+    """Some `target` samples tell what novelty is usual. For segmentation they keep their points' dimension."""
     space, means = fit_space(features, labels, num_classes, whiten=False)
-    return Novelty(space, means[means.any(1)])
+    novelty = Novelty(space, means[means.any(1)])
+    if target is None:
+        return novelty
+    seen = [target] if target.ndim == 3 else [features[labels >= 0], target]
+    return replace(novelty, usual=max(novelty(rows).quantile(_USUAL_QUANTILE).item() for rows in seen))
 
 
 def _k_means(directions: Tensor, count: int) -> Tensor:

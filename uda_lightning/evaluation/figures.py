@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from uda_lightning.data import Modality
-
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 SOURCE_COLOUR, TARGET_COLOUR = "#1f77b4", "#ff7f0e"
-_MOST_NAMED_CLASSES = 70
+_MOST_NAMED_CLASSES, _MOST_COLOURS = 70, 20
+_DOMAIN_COLOURS = {"source": SOURCE_COLOUR, "target": TARGET_COLOUR}
 _CURVES = ("source_accuracy", "target_accuracy", "miou", "h_score")
 _PANELS = {
     "Loss terms": lambda name: name.startswith("train/") and name not in ("train/step_loss", "train/loss"),
@@ -43,7 +42,7 @@ def curves(rows: Sequence[Mapping[str, float]]) -> bytes:
     names = sorted({name for row in rows for name in row})
     panels = {title: [name for name in names if belongs(name)] for title, belongs in _PANELS.items()}
     panels = {title: members for title, members in panels.items() if members} or {"No epoch was logged": []}
-    figure = new_figure(3.4 * len(panels), 3.2)
+    figure = new_figure(3.4 * len(panels), 3.2 + 0.17 * max(map(len, panels.values())))
     for axes, (title, members) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
         for name in members:
             # A term that rests for some epochs leaves a gap.
@@ -53,7 +52,7 @@ def curves(rows: Sequence[Mapping[str, float]]) -> bytes:
         axes.set(title=title, xlabel="epoch")
         axes.xaxis.get_major_locator().set_params(integer=True)
         if members:
-            axes.legend(fontsize=8)
+            axes.legend(fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.2), frameon=False)
     return as_png(figure)
 
 
@@ -72,43 +71,94 @@ def confusion(counts: NDArray, class_names: Sequence[str]) -> bytes:
     return as_png(figure)
 
 
-def feature_views(views: Sequence[Mapping[str, Any]]) -> bytes:
-    figure = new_figure(3.4 * len(views), 3.6)
-    for axes, view in zip(figure.subplots(1, len(views), squeeze=False)[0], views, strict=True):
-        places, split, is_selected = np.asarray(view["places"]), view["num_source"], np.asarray(view["is_selected"])
-        axes.scatter(*places[:split].T, s=9, color=SOURCE_COLOUR, alpha=0.7, linewidths=0, label="source")
-        axes.scatter(*places[split:].T, s=9, color=TARGET_COLOUR, alpha=0.7, linewidths=0, label="target")
-        if is_selected.any():
-            ring = {"facecolors": "none", "edgecolors": "#222222", "linewidths": 0.4}
-            axes.scatter(*places[is_selected].T, s=24, label="intermediate domain", **ring)
-        axes.set(title=view["title"], xticks=[], yticks=[])
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+def histograms(signals: Mapping[str, Mapping[str, NDArray]]) -> bytes:
+    """A panel for each signal, with its values in each domain."""
+    figure = new_figure(4.5 * len(signals), 3)
+    for axes, (title, domains) in zip(figure.subplots(1, len(signals), squeeze=False)[0], signals.items(), strict=True):
+        edges = np.histogram_bin_edges(np.nan_to_num(np.concatenate([[0, 1], *domains.values()])), 25)
+        for domain, values in domains.items():
+            shares = np.histogram(values, edges)[0] / len(values)
+            axes.stairs(shares, edges, fill=True, alpha=0.5, color=_DOMAIN_COLOURS[domain], label=domain)
+        axes.set(xlabel=title, ylabel="share")
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
     return as_png(figure)
 
 
-def draw_sample(axes: "Axes", sample: NDArray, modality: Modality | None) -> None:
-    """An image `(H, W, 3)`, or a cloud `(N, 3)` seen from a little above, with z up the page."""
+def _class_colours(labels: NDArray) -> NDArray:
+    """Twenty colours, the strong ones first, and light grey for no label."""
+    from matplotlib import colormaps
+
+    places = labels % _MOST_COLOURS
+    return np.where(labels[:, None] < 0, 0.85, colormaps["tab20"](places % 10 * 2 + places // 10)[:, :3])
+
+
+def _class_legend(figure: "Figure", class_names: Sequence[str]) -> None:
+    from matplotlib.patches import Patch
+
+    if len(class_names) <= _MOST_COLOURS:
+        patches = [Patch(color=tuple(colour)) for colour in _class_colours(np.arange(len(class_names)))]
+        names = [f" {name[:24]}" for name in class_names]  # a leading underscore would hide one
+        legend = figure.legend(patches, names, loc="outside right lower", frameon=False, fontsize=8)
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+
+
+def feature_views(views: Sequence[Mapping[str, Any]], class_names: Sequence[str]) -> bytes:
+    figure = new_figure(3.2 * len(views) + 1.6, 6.4)
+    for (by_domain, by_class), view in zip(figure.subplots(2, len(views), squeeze=False).T, views, strict=True):
+        places, split, is_selected = np.asarray(view["places"]), view["num_source"], np.asarray(view["is_selected"])
+        colours = _class_colours(np.asarray(view.get("classes", np.full(len(places), -1))))  # formats 1 to 4 had none
+        for domain, rows, marker in (("source", slice(split), "o"), ("target", slice(split, None), "x")):
+            style = {"s": 12, "alpha": 0.75, "marker": marker, "linewidths": 0.9 * (marker == "x")}
+            by_domain.scatter(*places[rows].T, color=_DOMAIN_COLOURS[domain], label=domain, **style)
+            by_class.scatter(*places[rows].T, color=colours[rows], **style)
+        if is_selected.any():
+            ring = {"facecolors": "none", "edgecolors": "#222222", "linewidths": 0.4}
+            by_domain.scatter(*places[is_selected].T, s=30, label="intermediate domain", **ring)
+        by_domain.set(title=view["title"], xticks=[], yticks=[])
+        by_class.set(xticks=[], yticks=[])
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper", frameon=False, fontsize=8)
+    _class_legend(figure, class_names)
+    return as_png(figure)
+
+
+def draw_sample(axes: "Axes", sample: NDArray, colours: NDArray | None = None) -> None:
+    """An image `(H, W, 3)`, or a cloud `(N, 3)` seen from a little above, with z up the page and coloured by height."""
     axes.set_axis_off()
-    if modality == "images":
+    if sample.ndim == 3:
         axes.imshow(sample)
         return
-    turn, tilt = np.radians(35), np.radians(20)
     centred = sample - sample.mean(0)
-    across = centred[:, 0] * np.cos(turn) + centred[:, 1] * np.sin(turn)
-    depth = centred[:, 1] * np.cos(turn) - centred[:, 0] * np.sin(turn)
+    # Not quite across its widest side, so that a flat thing is never seen edge-on.
+    x, y = centred[:, 0], centred[:, 1]
+    turn, tilt = np.arctan2(2 * x @ y, x @ x - y @ y) / 2 + np.radians(25), np.radians(20)
+    across, depth = x * np.cos(turn) + y * np.sin(turn), y * np.cos(turn) - x * np.sin(turn)
     order, reach = np.argsort(-depth), 1.05 * np.linalg.norm(centred, axis=1).max()
     upward = centred[:, 2] * np.cos(tilt) + depth * np.sin(tilt)
-    axes.scatter(across[order], upward[order], c=centred[order, 2], s=min(8, 3000 / len(sample)), linewidths=0)
+    shades = (centred[:, 2] if colours is None else colours)[order]
+    axes.scatter(across[order], upward[order], c=shades, s=min(8, 4000 / len(sample)), linewidths=0)
     axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
 
 
-def thumbnail(sample: NDArray, modality: Modality | None) -> bytes:
-    figure = new_figure(1.4, 1.4)
-    draw_sample(figure.subplots(), sample, modality)
+def thumbnail(sample: NDArray) -> bytes:
+    figure = new_figure(1.7, 1.7)
+    figure.set_layout_engine("none")
+    draw_sample(figure.add_axes((0, 0, 1, 1)), sample)
     return as_png(figure)
 
 
-def side_by_side(rows: Mapping[str, Sequence[tuple[str, NDArray]]], modality: Modality | None) -> bytes:
+def segmentations(clouds: Sequence[NDArray], rows: Mapping[str, NDArray], class_names: Sequence[str]) -> bytes:
+    """The same clouds in each row, coloured by that row's labels `(n, N)`."""
+    figure = new_figure(1.9 * len(clouds) + 1.2, max(2.4 * len(rows), 0.2 * min(_MOST_COLOURS, len(class_names))))
+    for line, (title, labels) in zip(figure.subplots(len(rows), len(clouds), squeeze=False), rows.items(), strict=True):
+        for axes, cloud, of_cloud in zip(line, clouds, labels, strict=True):
+            draw_sample(axes, cloud, _class_colours(of_cloud))
+        line[0].set_title(title, loc="left", fontweight="bold")
+    _class_legend(figure, class_names)
+    return as_png(figure)
+
+
+def side_by_side(rows: Mapping[str, Sequence[tuple[str, NDArray]]]) -> bytes:
     """A row of captioned samples for each domain."""
     columns = max(1, *map(len, rows.values()))
     figure = new_figure(2 * columns, 2.4 * len(rows))
@@ -116,6 +166,6 @@ def side_by_side(rows: Mapping[str, Sequence[tuple[str, NDArray]]], modality: Mo
         part.suptitle(title, fontweight="bold")
         for place, (caption, sample) in enumerate(samples, 1):
             axes = part.add_subplot(1, columns, place)
-            draw_sample(axes, sample, modality)
+            draw_sample(axes, sample)
             axes.set_title(caption[:24], fontsize=9, parse_math=False)
     return as_png(figure)

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
+Z_95 = 1.959964
+
 
 def confusion_matrix(predictions: Tensor, labels: Tensor, num_classes: int) -> Tensor:
     """Counts with true classes in rows. A class that the model lacks gets a row of its own after the others."""
@@ -68,7 +70,7 @@ def labelled_scores(predictions: Tensor, labels: Tensor, num_classes: int) -> di
     return scores
 
 
-def wilson_interval(correct: int, total: int, z: float = 1.959964) -> tuple[float, float]:
+def wilson_interval(correct: int, total: int, z: float = Z_95) -> tuple[float, float]:
     """The 95% interval of an accuracy. Unlike the normal approximation it holds for few samples and near 100%."""
     centre = (correct + z * z / 2) / (total + z * z)
     half = z * math.sqrt(correct * (total - correct) / total + z * z / 4) / (total + z * z)

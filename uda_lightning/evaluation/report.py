@@ -1,117 +1,107 @@
-"""A run's report as one HTML page that needs no other file and no network."""
+"""A run's report: what was found first, and then the evidence."""
 
-import base64
-from collections.abc import Iterable, Mapping, Sequence
-from html import escape
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 1200px; margin: 2em auto; padding: 0 1em; }
-img { max-width: 100% } h2 { margin-top: 1.6em }
-table { border-collapse: collapse }
-td, th { padding: .15em 1.2em .15em 0; text-align: left; border-bottom: 1px solid #ddd }
-.beside { display: flex; flex-wrap: wrap; gap: 1.5em; align-items: flex-start }
-figure { width: 170px; margin: 0; font-size: 12px; overflow-wrap: anywhere } small { color: #666 }
-.oracle { background: #fff3cd; padding: .6em 1em }
-"""
+from uda_lightning.evaluation import findings
+from uda_lightning.evaluation.pages import Card, beside, bullets, cards, image, page, paragraph, section, table
+
+_SCORES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "miou": "mIoU",
+    "known_accuracy": "Known accuracy",
+    "unknown_recall": "Unknown recall",
+    "h_score": "H-score",
+}
+_SIGNALS = (
+    "Information is high when the answers are both sure and varied.",
+    "The nuclear norm measures much the same, from 0 to 1.",
+    "Churn is the share of answers that changed since the validation before.",
+    "Training raises the first two by itself, so they show a collapse but cannot show that a model is right.",
+    "Among the schedules, lambda is the strength of adaptation, and a share is the part of a domain that is used.",
+)
 
 
-class UnsureSample(NamedTuple):
-    sample: str
-    class_name: str
-    confidence: float
-    picture: bytes | None
+class ClassCounts(NamedTuple):
+    """Of the part of the target that is scored."""
+
+    names: Sequence[str]
+    predicted: Sequence[int]
+    confusion: NDArray | None
 
 
-def _image(png: bytes | None, description: str) -> str:
-    return (
-        "" if png is None else f'<img alt="{description}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
-    )
+def _data_table(results: Mapping[str, Any], places: Mapping[str, str]) -> str:
+    scores = [score for score in _SCORES if f"source_{score}" in results or f"target_{score}" in results]
+
+    def row(domain: str) -> Iterator[str]:
+        sizes = results["splits"].get(domain, {})
+        yield from (domain.capitalize(), places[domain], ", ".join(f"{size:,} {name}" for name, size in sizes.items()))
+        missing = "" if f"{domain}_accuracy" in results or not sizes else "no labels"
+        yield from (f"{results[key]:.1%}" if (key := f"{domain}_{score}") in results else missing for score in scores)
+
+    return table(["", "Data", "Samples", *map(_SCORES.__getitem__, scores)], [list(row(name)) for name in places])
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    def line(cells: Sequence[object], tag: str) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
-
-    return f"<table>{line(header, 'th')}{''.join(line(row, 'td') for row in rows)}</table>"
-
-
-def _missing(results: Mapping[str, Any], domain: str) -> str:
-    return "" if f"{domain}_accuracy" in results else "no labels"
-
-
-def _class_table(
-    class_names: Sequence[str], predicted: Sequence[int], shares: Mapping[str, float], confusion: NDArray | None
-) -> str:
-    columns: dict[str, Iterable[object]] = {"Class": class_names}
+def _class_table(counts: ClassCounts, shares: Mapping[str, float]) -> str:
+    columns: dict[str, Iterable[object]] = {"Class": counts.names}
     if shares:
-        columns["Estimated share"] = [f"{shares[name]:.1%}" if name in shares else "" for name in class_names]
-    columns["Predicted"] = predicted
-    if confusion is not None:
-        columns["True"] = sizes = confusion.sum(1)
-        columns["Accuracy"] = [
-            f"{hits / size:.1%}" if size else "" for hits, size in zip(confusion.diagonal(), sizes, strict=False)
-        ]
-    return _table(list(columns), zip(*columns.values(), strict=False))
+        columns["Estimated share"] = [f"{shares[name]:.1%}" if name in shares else "" for name in counts.names]
+    columns["Predicted"] = counts.predicted
+    if counts.confusion is not None:
+        columns["True"] = sizes = counts.confusion.sum(1)
+        hits = counts.confusion.diagonal()
+        columns["Accuracy"] = [f"{hit / size:.1%}" if size else "" for hit, size in zip(hits, sizes, strict=False)]
+    return table(list(columns), zip(*columns.values(), strict=False))
 
 
 def report_page(
     run_name: str,
     results: Mapping[str, Any],
+    places: Mapping[str, str],
     figures: Mapping[str, bytes],
-    class_names: Sequence[str],
-    predicted: Sequence[int],
-    confusion: NDArray | None,
-    unsure: Sequence[UnsureSample],
+    counts: ClassCounts,
+    unsure: Sequence[Card],
+    novel: Sequence[Card],
 ) -> str:
-    """Every name from a user's files is escaped."""
-    scores = [
-        score
-        for score in ("accuracy", "balanced_accuracy", "miou", "known_accuracy", "unknown_recall", "h_score")
-        if f"source_{score}" in results or f"target_{score}" in results
-    ]
-    summary = _table(
-        ["", *(score.replace("_", " ").capitalize().replace("Miou", "mIoU").replace("H s", "H-s") for score in scores)],
-        (
-            [
-                domain.capitalize(),
-                *(
-                    f"{results[f'{domain}_{score}']:.1%}"
-                    if f"{domain}_{score}" in results
-                    else _missing(results, domain)
-                    for score in scores
-                ),
-            ]
-            for domain in ("source", "target")
-        ),
-    )
-    title = escape(f"{results['method']}: {run_name}")
-    oracle = '<p class="oracle">Oracle: target labels were used, so this is not unsupervised adaptation.</p>'
-    scored_on = f"The target is scored on its {results['target_scored_on']} split."
+    oracle = "Oracle: target labels were used, so this is not unsupervised adaptation."
+    chosen = f"Checkpoint: {results['checkpoint_rule']} (after {results['epoch'] + 1} epochs). Seed {results['seed']}."
+    chosen += f" The target is scored on its {results['target_scored_on']} split." * ("target_accuracy" in results)
+    found = [*findings.given_labels(results), *findings.changes(results), *findings.classes(results)]
+    found += findings.copy_warnings(results.get("copies_of_source"))
     shares = results.get("target_class_shares", {})
-    about_shares = "<p>The estimated shares are of the target's training split, and were found without labels.</p>"
-    cards = "".join(
-        f"<figure>{_image(sample.picture, 'A target sample')}<figcaption><b>{escape(sample.class_name)}</b> "
-        f"{sample.confidence:.0%}<br><small>{escape(sample.sample)}</small></figcaption></figure>"
-        for sample in unsure
+    about_shares = "The estimated shares are of the target's training split. For point clouds they are rough."
+    segmentations = image(figures.get("segmentations"), "Target clouds, coloured by their predicted labels")
+    return page(
+        f"{results['method']}: {run_name}",
+        paragraph(oracle * results["oracle"], is_notice=True),
+        _data_table(results, places),
+        paragraph(chosen),
+        section("What was found", bullets(found)) if found else "",
+        section("What to do next", bullets(findings.next_steps(results))),
+        section("Segmentations", segmentations) if segmentations else "",
+        section(
+            "Target classes",
+            paragraph(about_shares * bool(shares)),
+            beside(_class_table(counts, shares), image(figures.get("confusion"), "Confusion matrix")),
+        ),
+        section(
+            "Confidence and novelty",
+            paragraph("Confidence is the probability of the answer. A model can be confident and wrong."),
+            paragraph("Novelty is higher the less a sample is like any class of the source."),
+            image(figures["histograms"], "Histograms of confidence and novelty"),
+        ),
+        section("Least confident target samples", cards(unsure)),
+        section("Most novel target samples", paragraph("Look here for broken files and new classes."), cards(novel)),
+        section(
+            "Features",
+            paragraph(
+                "Each view shows the first two principal components of its own moment. Above, the colour is the "
+                "domain. Below, it is the source's true class and the target's predicted one."
+            ),
+            image(figures["features"], "Source and target features"),
+        ),
+        section("Training", image(figures["curves"], "Curves by epoch"), bullets(_SIGNALS)),
     )
-    return f"""<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<title>{title}</title><style>{_STYLE}</style></head><body>
-<h1>{title}</h1>
-{oracle if results["oracle"] else ""}
-<p>Checkpoint: {escape(results["checkpoint_rule"])} (after {results["epoch"] + 1} epochs). Seed {results["seed"]}.
-{scored_on if "target_accuracy" in results else ""}</p>
-{summary}
-<h2>Training</h2>{_image(figures["curves"], "Curves by epoch")}
-<h2>Features</h2><p>Each view shows the first two principal components of its own moment.</p>
-{_image(figures["features"], "Source and target features")}
-<h2>Target classes</h2>{about_shares if shares else ""}
-<div class="beside">{_class_table(class_names, predicted, shares, confusion)}
-{_image(figures.get("confusion"), "Confusion matrix")}</div>
-<h2>Least confident target samples</h2><div class="beside">{cards}</div>
-</body></html>
-"""

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from uda_lightning.data.points.preparation import PointPreparation
 from uda_lightning.errors import require
-from uda_lightning.inference.loading import load
+from uda_lightning.inference.loading import Model, loaded
 from uda_lightning.inference.prediction import preparation_of
 from uda_lightning.methods import AdaptationModule
 from uda_lightning.writing import replacing
@@ -28,7 +28,7 @@ class _Exported(nn.Module):
 
 
 def export_onnx(
-    model: AdaptationModule | str | PathLike[str],
+    model: Model,
     path: str | PathLike[str],
     example: Tensor | None = None,
     overwrite: bool = True,
@@ -44,7 +44,7 @@ def export_onnx(
         overwrite: Replace a file that exists, as `torch.save` does.
     """
     require(find_spec("onnxscript"), "Export needs more packages: pip install 'uda-lightning[onnx]'.")
-    model = model if isinstance(model, AdaptationModule) else load(model)
+    model = loaded(model)
     if example is None:
         preparation = preparation_of(model)
         if isinstance(preparation, PointPreparation):

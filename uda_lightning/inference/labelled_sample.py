@@ -1,35 +1,44 @@
-"""Scores a model on a few target files that someone labelled, to tell whether adaptation helped."""
+"""Scores a model on a few target files that someone labelled."""
 
-import csv
-from contextlib import closing
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import torch
 
-from uda_lightning.data.cache import content_hash
-from uda_lightning.data.catalog import Sample, class_name, read_lines
-from uda_lightning.data.files import are_copies
-from uda_lightning.data.points.array_files import OpenStack
-from uda_lightning.data.points.preparation import PointPreparation
-from uda_lightning.data.points.readers import read_cloud
-from uda_lightning.data.points.records import cloud_identity
+from uda_lightning.data.files import are_among
+from uda_lightning.data.label_tables import LabelRow, rows_by_file
 from uda_lightning.errors import DataError, require, some_of
 from uda_lightning.estimation import UNKNOWN
 from uda_lightning.evaluation import open_set_scores, wilson_interval
-from uda_lightning.inference.prediction import predict_or_raise, preparation_of
+from uda_lightning.evaluation.decisions import FEWEST_ANSWERED, Threshold, thresholds
+from uda_lightning.inference.loading import Model, loaded
+from uda_lightning.inference.prediction import predict_or_raise, was_given_label
 from uda_lightning.methods import AdaptationModule
 
-_PATH_NAMES = ("path", "file", "filename", "file name", "file_name")
-_CLASS_NAMES = ("class", "label", "category")
+_SHARES_SHOWN = (1.0, 0.9, 0.75, 0.5, 0.25)
 
 
 @dataclass(frozen=True)
 class SampleScore:
+    """A model's score on labelled files.
+
+    Attributes:
+        correct: How many it got right.
+        total: How many were scored.
+        thresholds: The accuracy and the share answered at every `min_confidence`.
+        trained_on: How many were left out, because the model was trained on their labels.
+        copies_of_source: How many are copies of source samples, or None if the checkpoint does not know.
+        open_set: Further scores, for a model that can answer "unknown".
+    """
+
     correct: int
     total: int
-    copies_of_source: int | None = None  # None if the checkpoint does not know its source
-    open_set: dict[str, float] = field(default_factory=dict)  # for a model that can answer "unknown"
+    thresholds: list[Threshold] = field(repr=False)
+    trained_on: int = 0
+    copies_of_source: int | None = None
+    open_set: dict[str, float] = field(default_factory=dict)
 
     @property
     def accuracy(self) -> float:
@@ -39,90 +48,66 @@ class SampleScore:
     def interval(self) -> tuple[float, float]:
         return wilson_interval(self.correct, self.total)
 
+    @property
+    def curve(self) -> list[Threshold]:
+        """A few of the thresholds, from answering everything to answering a quarter."""
+        nearest = (min(self.thresholds, key=lambda row: abs(row.share_answered - share)) for share in _SHARES_SHOWN)
+        return list(dict.fromkeys(nearest))
 
-def _column(names: list[str], wanted: tuple[str, ...]) -> int | None:
-    return next((names.index(name) for name in wanted if name in names), None)
-
-
-def _table(path: Path) -> tuple[list[tuple[int, list[str]]], int, int, int | None]:
-    """The numbered rows below the header, and the columns of the path, the class and the index."""
-    lines = read_lines(path)
-    for separator in ",;\t":
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        for place, (_, cells) in enumerate(rows):
-            names = [cell.lower() for cell in cells]
-            of_path, of_class = _column(names, _PATH_NAMES), _column(names, _CLASS_NAMES)
-            if of_path is not None and of_class is not None:
-                body = [(number, row + [""] * len(names)) for number, row in rows[place + 1 :] if any(row)]
-                return body, of_path, of_class, _column(names, ("index",))
-    raise DataError(f"{path} needs a header row with the columns path and class.")
+    def threshold_for(self, accuracy: float) -> Threshold | None:
+        """The lowest threshold at which at least ten of these files are answered this accurately, if there is one."""
+        require(0 < accuracy <= 1, "The wanted accuracy is a share above 0 and at most 1, such as 0.9.")
+        usable = (row for row in self.thresholds if round(row.share_answered * self.total) >= FEWEST_ANSWERED)
+        return next((row for row in usable if row.accuracy >= accuracy), None)
 
 
-def read_labels(path: Path, class_names: list[str], folders: list[Path], allows_unknown: bool = False) -> list[Sample]:
-    """Rows with an empty class are skipped, so a copy of `predictions.csv` can be checked in part."""
-    rows, of_path, of_class, of_index = _table(path)
-    samples: dict[tuple[Path, int | None], Sample] = {}
-    for number, cells in rows:
-        listed, label = cells[of_path], class_name(cells[of_class])
-        if not label:
-            continue
-        # Our own tables put an apostrophe before text that a spreadsheet would run.
-        label = label if label in class_names else label.removeprefix("'")
-        if label not in class_names:
-            # Only a model that can answer "unknown" takes other names, and even then a slip of case is not one.
-            if not allows_unknown or label.casefold() in map(str.casefold, class_names):
-                raise DataError(
-                    f"Line {number} of {path} has the class {label!r}, not one of {some_of(class_names, 12)}."
-                    + " New classes need a model that was trained with --data.unknown_classes true."
-                    * (not allows_unknown)
-                )
-            label = UNKNOWN
-        spellings = (listed, listed.removeprefix("'"), listed.replace("\\", "/"))
-        file = next((folder / name for folder in folders for name in spellings if (folder / name).is_file()), None)
-        if file is None:
-            raise DataError(
-                f"Line {number} of {path} names {listed!r}, but {folders[0] / listed} does not exist. "
-                "Give the folder that the paths count from as --input."
-            )
-        index = "" if of_index is None else cells[of_index]
-        if index and not index.isdigit():
-            raise DataError(f"Line {number} of {path} has the index {index!r}, which is not a row number.")
-        sample = Sample(file, int(index) if index else None, label)
-        if samples.setdefault((file.resolve(), sample.row), sample).label != label:
-            raise DataError(f"Line {number} of {path} gives {listed} a second, different class.")
-    if not samples:
-        raise DataError(f"{path} labels no file.")
-    return list(samples.values())
-
-
-def _count_copies(model: AdaptationModule, samples: list[Sample]) -> int | None:
-    if "identities" not in model.source_summary:
-        return None
-    preparation = preparation_of(model)
-    if isinstance(preparation, PointPreparation):
-        with closing(OpenStack()) as stack:
-            clouds = (read_cloud(sample.path, sample.row, None, preparation.columns, stack) for sample in samples)
-            identities = list(map(cloud_identity, clouds))
-    else:
-        identities = [content_hash(sample.path.read_bytes()) for sample in samples]
-    return int(are_copies(identities, model.source_summary).sum())
-
-
-def score_labelled_sample(model: AdaptationModule, labels: Path, folder: Path | None = None) -> SampleScore:
-    """Paths in the table count from `folder`, or else from the table's own folder or the current one."""
+def require_classifier(model: AdaptationModule, what: str) -> None:
     require(
         not model.per_point,
-        "A table of classes cannot score a segmentation model: give a folder of labelled clouds as --data.target.",
+        f"{what} is for classification. To score a segmentation model, give test labelled clouds as --data.target.",
     )
-    finds_unknown = model.novelty is not None and model.novelty.threshold is not None
-    folders = [*([folder] if folder else []), labels.parent, Path.cwd()]
-    samples = read_labels(labels, model.class_names, folders, finds_unknown)
-    results = list(predict_or_raise(model, samples))
+
+
+def finds_unknown(model: AdaptationModule) -> bool:
+    return model.novelty is not None and model.novelty.threshold is not None
+
+
+def true_class(row: LabelRow, class_names: list[str], allows_unknown: bool) -> str:
+    if row.label not in class_names and not allows_unknown:
+        raise DataError(
+            f"{row.place} has the class {row.label!r}, not one of {some_of(class_names, 12)}. "
+            "New classes need a model that was trained with --data.unknown_classes true, or on labels that name them."
+        )
+    return row.label if row.label in class_names else UNKNOWN
+
+
+def score_labels(model: Model, labels: str | PathLike[str], folder: str | PathLike[str] | None = None) -> SampleScore:
+    """Score a model on the files in a CSV, as `uda-lightning test --labels` does.
+
+    Args:
+        model: A checkpoint's path, or a loaded model.
+        labels: A table with the columns `path` and `class`, and `index` for files that stack samples.
+        folder: Where its paths count from. Otherwise they count from the table's own folder or the current one.
+    """
+    model = loaded(model)
+    require_classifier(model, "A table of classes")
+    rows = rows_by_file(Path(labels), model.class_names, [] if folder is None else [Path(folder)])
     names = [*model.class_names, UNKNOWN]
-    truth = torch.tensor([names.index(str(sample.label)) for sample in samples])
-    predicted, open_set = torch.tensor([names.index(str(result.class_name)) for result in results]), {}
-    if finds_unknown:
+    classes = [names.index(true_class(row, model.class_names, finds_unknown(model))) for row in rows.values()]
+    results = list(predict_or_raise(model, list(rows)))
+    is_new = ~was_given_label(model, results)
+    if not is_new.any():
+        raise DataError(f"The model was trained on every label in {labels}, so they cannot score it. Label others.")
+    results, truth = [result for result, new in zip(results, is_new, strict=True) if new], np.array(classes)[is_new]
+    predicted, open_set = np.array([names.index(str(result.class_name)) for result in results]), {}
+    if finds_unknown(model):
         novelty = torch.tensor([result.novelty for result in results])
-        open_set = open_set_scores(predicted, truth, novelty, model.num_classes)
-    return SampleScore(int((predicted == truth).sum()), len(samples), _count_copies(model, samples), open_set)
+        open_set = open_set_scores(torch.from_numpy(predicted), torch.from_numpy(truth), novelty, model.num_classes)
+    # No threshold turns "unknown" into an abstention.
+    confidence = np.where(predicted == model.num_classes, 1, [result.confidence for result in results])
+    source = model.source_summary.get("identities")
+    copies = None if source is None else int(are_among([result.identity or 0 for result in results], source).sum())
+    is_correct = predicted == truth
+    return SampleScore(
+        int(is_correct.sum()), len(truth), thresholds(confidence, is_correct), int((~is_new).sum()), copies, open_set
+    )

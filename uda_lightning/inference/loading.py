@@ -14,6 +14,8 @@ from uda_lightning.networks.image_backbones import without_pretrained_weights
 from uda_lightning.training.checkpoint_format import KEY, header_of, method_name, require_objects
 from uda_lightning.training.frozen_weights import put_back
 
+Model = AdaptationModule | str | PathLike[str]
+
 
 def read_checkpoint(path: str | PathLike[str]) -> dict[str, Any]:
     if (last := Path(path, "checkpoints", "last.ckpt")).is_file():
@@ -71,10 +73,24 @@ def load(path: str | PathLike[str], cls: type[AdaptationModule] | None = None, *
     return model.eval()
 
 
-def start_from(model: AdaptationModule, checkpoint: dict[str, Any], name: object) -> None:
-    """Give a new model the checkpoint's weights: all of them from the same method, and the network from any other."""
+def loaded(model: Model) -> AdaptationModule:
+    return model if isinstance(model, AdaptationModule) else load(model)
+
+
+def start_from(model: AdaptationModule, checkpoint: dict[str, Any], name: object, class_names: list[str]) -> None:
+    """Give a new model the checkpoint's weights: all of them from the same method, and the network from any other.
+
+    `class_names` may go on after the checkpoint's. The classifier then starts out never predicting the new ones.
+    """
     state, own, statistics = checkpoint["state_dict"], model.state_dict(), "network.source_statistics."
-    if checkpoint[KEY]["method"] != method_name(type(model)):
+    num_added = len(class_names) - len(checkpoint[KEY]["class_names"])
+    if num_added:
+        weight, bias = state["network.classifier.weight"], state["network.classifier.bias"]
+        state = state | {  # the mean of the classes' logits is never the greatest
+            "network.classifier.weight": torch.cat([weight, weight.mean(0).expand(num_added, -1)]),
+            "network.classifier.bias": torch.cat([bias, bias.mean().expand(num_added)]),
+        }
+    if num_added or checkpoint[KEY]["method"] != method_name(type(model)):
         state = {key: value for key, value in own.items() if not key.startswith("network.")} | {
             key: value for key, value in state.items() if key.startswith("network.")
         }
@@ -87,5 +103,5 @@ def start_from(model: AdaptationModule, checkpoint: dict[str, Any], name: object
         model.load_state_dict(state)
     except RuntimeError as error:
         raise CheckpointError(f"The network in {name} is not this model's: {str(error)[:500]}") from error
-    model.is_trained, model.class_names = True, checkpoint[KEY]["class_names"]
+    model.is_trained, model.class_names = True, class_names
     model.is_oracle = bool(checkpoint[KEY].get("oracle"))

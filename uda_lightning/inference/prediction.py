@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
+from uda_lightning.data.cache import content_hash
 from uda_lightning.data.catalog import Sample, find_files
+from uda_lightning.data.files import are_among
 from uda_lightning.data.images.preparation import ImagePreparation
 from uda_lightning.data.images.readers import IMAGE_SUFFIXES
 from uda_lightning.data.points.array_files import OpenStack
@@ -23,10 +25,12 @@ from uda_lightning.data.points.arrays import from_array
 from uda_lightning.data.points.columns import parse_layout
 from uda_lightning.data.points.preparation import PointPreparation
 from uda_lightning.data.points.readers import POINT_SUFFIXES, read_cloud, stacked_rows, warn_if_organised
+from uda_lightning.data.points.records import cloud_identity
 from uda_lightning.data.workers import attempt_all
 from uda_lightning.errors import CheckpointError, DataError, reading, require
-from uda_lightning.inference.loading import load
+from uda_lightning.inference.loading import Model, loaded
 from uda_lightning.inference.results import Prediction, Predictions
+from uda_lightning.inference.suspicions import Suspicions
 from uda_lightning.methods import AdaptationModule
 from uda_lightning.terminal import quietly
 
@@ -36,6 +40,7 @@ Preparation = PointPreparation | ImagePreparation
 
 class _Prepared(NamedTuple):
     inputs: NDArray
+    identity: int | None
     points: NDArray | None = None
     nearest: NDArray | None = None  # for each original point the nearest sampled one, or -1 if it was removed
     removed_points: int = 0
@@ -67,20 +72,21 @@ def _prepare(
     name = item if isinstance(item, Sample) else f"input {item[0]}"
     if isinstance(preparation, ImagePreparation):
         with nullcontext() if isinstance(item, Sample) else reading(name):  # a file's errors already name it
-            return _Prepared(preparation(item.path if isinstance(item, Sample) else item[1]).numpy())
+            inputs = preparation(item.path if isinstance(item, Sample) else item[1]).numpy()
+        return _Prepared(inputs, content_hash(item.path.read_bytes()) if isinstance(item, Sample) else None)
 
     cloud = read_cloud(item.path, item.row, None, preparation.columns, stack) if isinstance(item, Sample) else None
     with reading(name):
         cloud = cloud or from_array(np.asarray(item[1]), None, parse_layout(preparation.columns))
         prepared = preparation(cloud)
     if not per_point:
-        return _Prepared(prepared.points, removed_points=prepared.removed_points)
+        return _Prepared(prepared.points, cloud_identity(cloud), removed_points=prepared.removed_points)
     from scipy.spatial import KDTree
 
     kept = prepared.kept
     nearest = np.full(len(kept), -1, np.int32)
     nearest[kept] = KDTree(prepared.originals).query(cloud.points[kept], workers=torch.get_num_threads())[1]
-    return _Prepared(prepared.points, cloud.points, nearest, prepared.removed_points)
+    return _Prepared(prepared.points, None, cloud.points, nearest, prepared.removed_points)
 
 
 def find_samples(location: Path, preparation: Preparation) -> Iterator[Sample | DataError]:
@@ -142,7 +148,8 @@ def predict_or_raise(
 def _predict_one(
     model: AdaptationModule, prepared: _Prepared, path: Path | None, index: int | None, min_confidence: float
 ) -> Prediction:
-    outputs = model.assess(torch.from_numpy(prepared.inputs)[None].to(model.device, model.classifier.weight.dtype))
+    inputs = torch.from_numpy(prepared.inputs)[None].to(model.device, model.classifier.weight.dtype)
+    outputs, of_backbone = model.assess_with_backbone(inputs)
     probabilities = outputs["logits"][0].float().softmax(-1).cpu().numpy()
     features = outputs["features"][0].float().cpu().numpy()
     confidence, classes = probabilities.max(-1), probabilities.argmax(-1)
@@ -150,9 +157,17 @@ def _predict_one(
     if prepared.nearest is None:
         name = model.class_of(probabilities, novelty)
         answer = name if confidence >= min_confidence or name not in model.class_names else None
-        removed = prepared.removed_points
         return Prediction(
-            path, index, answer, float(confidence), probabilities, features, removed_points=removed, novelty=novelty
+            path,
+            index,
+            answer,
+            float(confidence),
+            probabilities,
+            features,
+            removed_points=prepared.removed_points,
+            novelty=novelty,
+            backbone_features=of_backbone[0].float().cpu().numpy(),
+            identity=prepared.identity,
         )
     ids, no_label = label_ids(model)
     # A removed point's index of -1 finds the entry that is appended here.
@@ -174,8 +189,21 @@ def _predict_one(
     )
 
 
+def was_given_label(model: AdaptationModule, results: Sequence[Prediction]) -> NDArray[np.bool_]:
+    """Which of these samples the model was trained on with a target label."""
+    given = model.source_summary.get("labelled_identities", torch.zeros(0, dtype=torch.long))
+    return are_among([result.identity or 0 for result in results], given)
+
+
+def input_list(inputs: Input | Iterable[Input], preparation: Preparation) -> list[Input]:
+    is_points = isinstance(preparation, PointPreparation)
+    ndim = 2 + parse_layout(preparation.columns).is_organised if is_points else 3  # type: ignore[union-attr]
+    is_single = isinstance(inputs, str | PathLike | Image.Image) or getattr(inputs, "ndim", ndim + 1) <= ndim
+    return [inputs] if is_single else list(inputs)  # type: ignore[arg-type, list-item]
+
+
 def predict(
-    model: AdaptationModule | str | PathLike[str],
+    model: Model,
     inputs: Input | Iterable[Input],
     min_confidence: float = 0.0,
     columns: str | None = None,
@@ -192,7 +220,7 @@ def predict(
         remove_strays: Whether to drop zero-filled returns, LAS noise and far outliers. By default as in training.
         quiet: Show no progress.
     """
-    model = model if isinstance(model, AdaptationModule) else load(model)
+    model = loaded(model)
     preparation = preparation_of(model)
     if isinstance(preparation, PointPreparation):
         preparation = replace(
@@ -200,15 +228,10 @@ def predict(
             columns=preparation.columns if columns is None else columns,
             remove_strays=preparation.remove_strays if remove_strays is None else remove_strays,
         )
-        sample_ndim = 2 + parse_layout(preparation.columns).is_organised
     else:
         require(columns is None and remove_strays is None, "columns and remove_strays are for models of point clouds.")
-        sample_ndim = 3
-    is_single = (
-        isinstance(inputs, str | PathLike | Image.Image) or getattr(inputs, "ndim", sample_ndim + 1) <= sample_ndim
-    )
     found: list = []
-    for place, given in enumerate([inputs] if is_single else inputs):  # type: ignore[arg-type]
+    for place, given in enumerate(input_list(inputs, preparation)):
         if isinstance(given, str | PathLike):
             found += find_samples(Path(given), preparation)
         else:
@@ -223,4 +246,5 @@ def predict(
     )
     if predictions.errors:
         warnings.warn("\n".join(predictions.errors[:10]), stacklevel=2)
+    Suspicions(model, predictions).warn()
     return predictions

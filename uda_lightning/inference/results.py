@@ -1,7 +1,7 @@
 """What prediction gives back, and its table."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -33,6 +33,8 @@ class Prediction:
     point_confidence: NDArray[np.float32] | None = None
     removed_points: int = 0  # a cloud's invalid returns and strays
     novelty: float | None = None  # higher is less like any source class; None for a checkpoint of 0.3.0 or older
+    backbone_features: NDArray[np.float32] | None = field(default=None, repr=False)  # for classification
+    identity: int | None = field(default=None, repr=False)  # which copies of a sample share
 
 
 def table_header(class_names: Iterable[str], probabilities: bool) -> list[str]:

@@ -12,7 +12,7 @@ from uda_lightning.callbacks.checks import TrainingChecks, uses_target_labels
 from uda_lightning.callbacks.plan import RunPlan
 from uda_lightning.callbacks.support import find_callback, paired_data
 from uda_lightning.callbacks.target_classes import TargetClasses
-from uda_lightning.data import PairedBatch, PairedDataModule
+from uda_lightning.data import LabelledPairedBatch, PairedBatch, PairedDataModule
 from uda_lightning.errors import require, some_of
 from uda_lightning.methods.extras import Extras
 from uda_lightning.networks import Network, PointBackbone
@@ -20,6 +20,7 @@ from uda_lightning.networks.backbones import BackboneOptions, build_backbone
 from uda_lightning.networks.state import ClassPrior
 from uda_lightning.training import DomainModel, Schedule, Step
 from uda_lightning.training import Terms as Terms
+from uda_lightning.training.given_labels import given_label_loss
 from uda_lightning.training.model import NormalizationMode
 from uda_lightning.training.optimization import Optimization, OptimizerName, RateSchedule
 
@@ -99,11 +100,14 @@ class AdaptationModule(DomainModel):
         """A chance to wrap the backbone before the classifier is sized for it."""
         return backbone
 
-    def training_step(self, batch: PairedBatch, batch_idx: int) -> dict[str, Any]:
+    def training_step(self, batch: PairedBatch | LabelledPairedBatch, batch_idx: int) -> dict[str, Any]:
+        pair = PairedBatch(batch.source, batch.target)
         for transform in self.step.transforms:
-            batch = transform(batch)
-        self.source_prior.observe(batch.source.labels)
-        terms = self.losses(batch) if self.step.objective is None else self.step.objective(self, batch)
+            pair = transform(pair)
+        self.source_prior.observe(pair.source.labels)
+        terms = self.losses(pair) if self.step.objective is None else self.step.objective(self, pair)
+        if isinstance(batch, LabelledPairedBatch):
+            terms = terms | {"target_labels": given_label_loss(self, batch.labelled)}
         loss = torch.stack([term.float() for term in terms.values()]).sum()
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             # DDP waits for a gradient from every parameter, also from heads that rest in this phase.

@@ -43,6 +43,8 @@ class FixBi(DANN):
     tasks = ("classification",)
     warmup_share = 1 / 3
 
+    reshapes_inputs = True
+
     def __init__(
         self,
         warmup_epochs: int | None = None,

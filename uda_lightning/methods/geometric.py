@@ -19,6 +19,8 @@ class GeometricMethod(AdaptationModule):
     Deformed clouds would spoil the target's running statistics, so those are taken from real ones after each epoch.
     """
 
+    reshapes_inputs = True
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require(

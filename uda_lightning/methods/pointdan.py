@@ -29,6 +29,8 @@ class PointDAN(AdaptationModule):
         num_nodes: Nodes a cloud.
     """
 
+    reshapes_inputs = True
+
     def __init__(
         self, disagreement_weight: float = 1.0, mmd_weight: float = 1.0, num_nodes: int = 64, **kwargs: Any
     ) -> None:

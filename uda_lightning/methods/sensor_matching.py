@@ -30,7 +30,9 @@ class SensorMatching(AdaptationModule):
         super().__init__(scan_like=scan_like, normalization="joint", **kwargs)
 
     def supervised_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        adjustment = PRIOR_ADJUSTMENT * self.source_prior.counts.add(1).log()
+        counts = self.source_prior.counts
+        # A class that the source lacks must gain nothing from seeming rare.
+        adjustment = PRIOR_ADJUSTMENT * counts.where(counts > 0, counts.amax()).add(1).log()
         return cross_entropy(logits + adjustment, labels, smoothing=LABEL_SMOOTHING)
 
     def losses(self, batch: PairedBatch) -> Terms:

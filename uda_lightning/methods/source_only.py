@@ -23,7 +23,8 @@ class SourceOnly(_Supervised):
     """Trains on the source and never sees the target, so it has one set of statistics whatever `normalization` says."""
 
     def __init__(self, normalization: NormalizationMode = "shared", **kwargs: Any) -> None:
-        super().__init__(normalization="shared", **kwargs | {"fit_sensor": False})
+        kwargs["fit_sensor"] = False
+        super().__init__(normalization="shared", **kwargs)
 
 
 class AdaBN(_Supervised):

@@ -50,7 +50,7 @@ class Network(nn.Module):
         self.classifier = Linear(self.num_features, num_classes)
         if frozen:
             backbone.requires_grad_(False).eval()
-        self.per_domain, self.poses_inputs = per_domain, False
+        self.per_domain, self.poses_inputs, self.keeps_statistics = per_domain, False, False
         self.norm_paths = [
             path
             for path, module in self.named_modules()
@@ -66,7 +66,15 @@ class Network(nn.Module):
         super().train(mode)
         if self.frozen:
             self.backbone.eval()
+        if self.keeps_statistics:
+            self.neck.eval()
         return self
+
+    def freeze_for_stand_ins(self) -> None:
+        """Stand-ins for the source hold only for the features, and the statistics, that they were summarised under."""
+        self.backbone.requires_grad_(False)
+        self.frozen = self.keeps_statistics = True
+        self.train(self.training)
 
     @property
     def pretrained(self) -> nn.Module:
@@ -118,13 +126,16 @@ class Network(nn.Module):
         return self.backbone(canonical_pose(inputs) if self.poses_inputs else inputs)
 
     @contextmanager
-    def noting_pretrained_output(self) -> Iterator[list[Tensor]]:
-        """Collects, for each pass within it, the features that owe nothing to a layer that we added."""
+    def noting_backbone_output(self) -> Iterator[list[Tensor]]:
+        """Collects it for each pass within."""
         noted: list[Tensor] = []
-        width = self.backbone_width if self.pretrained is self.backbone else self.pretrained.num_features
-        # A pyramid puts its backbone's own output first.
-        with self.neck.register_forward_pre_hook(lambda _, inputs: noted.append(inputs[0][..., :width])):
+        with self.neck.register_forward_pre_hook(lambda _, inputs: noted.append(inputs[0])):
             yield noted
+
+    def pretrained_part(self, backbone_output: Tensor) -> Tensor:
+        """The features that owe nothing to a layer that we added. A pyramid puts them first."""
+        width = self.backbone_width if self.pretrained is self.backbone else self.pretrained.num_features
+        return backbone_output[..., :width]
 
     def forward(self, inputs: Tensor, domain: str = "target") -> Encoding:
         with self.statistics_of(domain):
@@ -169,3 +180,16 @@ class AveragedNetwork(nn.Module):
     @torch.no_grad()
     def forward(self, inputs: Tensor, domain: str) -> Encoding:
         return self.network(inputs, domain)
+
+
+@contextmanager
+def running_statistics(module: nn.Module) -> Iterator[None]:
+    """Within this, BatchNorm works as it does in prediction, and learns nothing of the batch."""
+    norms = [part for part in module.modules() if isinstance(part, _BatchNorm) and part.training]
+    try:
+        for norm in norms:
+            norm.training = False
+        yield
+    finally:
+        for norm in norms:
+            norm.training = True

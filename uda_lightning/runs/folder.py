@@ -124,6 +124,8 @@ class RunRecord(L.Callback):
             "method": method_name(type(model)),
             **scores_of(evaluation, data, model.source_summary),
             "oracle": model.is_oracle,
+            "target_labels_used": model.target_labels_used,
+            "added_classes": data.added_classes,
             "checkpoint": f"checkpoints/{'last' if select_by == 'last' else 'best'}.ckpt",
             "checkpoint_rule": rule,
             "epoch": epoch,

@@ -1,4 +1,4 @@
-"""What a finished run leaves for people: the target's predictions and the report."""
+"""A finished run's predictions for its whole target."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,23 +7,14 @@ from typing import Any
 
 import lightning as L
 
-from uda_lightning.callbacks import Evaluation
-from uda_lightning.callbacks.evaluation import open_set_predictions
-from uda_lightning.callbacks.feature_views import FeatureViews
 from uda_lightning.data import Domain, PairedDataModule, PointCloudDataModule, PointDatasets
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.files import FileDataModule
-from uda_lightning.estimation import UNKNOWN
-from uda_lightning.evaluation import Outputs, confusion_matrix, figures, gather_outputs
-from uda_lightning.evaluation.report import UnsureSample, report_page
+from uda_lightning.evaluation import Outputs, gather_outputs
 from uda_lightning.inference.prediction import predict_or_raise
 from uda_lightning.inference.results import Prediction, Predictions
 from uda_lightning.inference.saving import write_predictions
 from uda_lightning.methods import AdaptationModule
-from uda_lightning.runs.metrics_file import Row
-from uda_lightning.writing import write_text
-
-_UNSURE_SHOWN = 12
 
 
 def _segment_files(model: AdaptationModule, samples: list[Sample], table: Path) -> list[Prediction]:
@@ -73,38 +64,3 @@ def predict_target(trainer: L.Trainer, model: AdaptationModule, data: PairedData
     if trainer.is_global_zero:
         predictions.to_csv(table)
     return predictions
-
-
-def write_report(
-    folder: Path,
-    results: dict[str, Any],
-    metrics: list[Row],
-    evaluation: Evaluation,
-    views: FeatureViews,
-    model: AdaptationModule,
-    data: PairedDataModule,
-    predictions: list[Prediction],
-) -> dict[str, bytes]:
-    """Write report.html, and return its figures as PNG."""
-    drawn = {"curves": figures.curves(metrics), "features": figures.feature_views(views.views)}
-    target, confusion = evaluation.outputs[Domain.TARGET], None
-    names, classes, labels = model.class_names, target.predictions, target.labels
-    if (with_unknown := open_set_predictions(target, model)) is not None:
-        names, classes = [*names, UNKNOWN], with_unknown
-        labels = None if labels is None else labels.clamp_max(model.num_classes)
-    if labels is not None and (labels >= 0).any():
-        confusion = confusion_matrix(classes, labels, len(names)).numpy()
-        drawn["confusion"] = figures.confusion(confusion, names)
-    unsure = []
-    for prediction in sorted(predictions, key=lambda row: row.confidence)[:_UNSURE_SHOWN]:
-        name, picture = f"item {prediction.index}", None
-        if isinstance(data, FileDataModule) and prediction.path is not None:
-            sample = Sample(prediction.path, prediction.index)
-            name, picture = str(sample), figures.thumbnail(data.read_sample(Domain.TARGET, sample), data.modality)
-        unsure.append(UnsureSample(name, prediction.class_name or "", prediction.confidence, picture))
-    predicted = classes.flatten().bincount(minlength=len(names)).tolist()
-    write_text(
-        folder / "report.html",
-        report_page(folder.name, results, drawn, names, predicted, confusion, unsure),
-    )
-    return drawn

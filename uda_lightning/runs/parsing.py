@@ -49,7 +49,8 @@ class RunOptions:
 
     Args:
         ckpt_path: The checkpoint to resume, test or self-train.
-        start_from: A checkpoint of any method whose network a new run starts with.
+        start_from: A checkpoint of any method whose network a new run starts with. Without a config, it also gives
+            the settings, and with a new target and no source, the model is adapted without one.
         select_by: The validation score that chooses the checkpoint. A target score makes the run an oracle.
         report: Write report.html.
     """
@@ -79,7 +80,8 @@ class RunConfig(LightningCLI):
 
     def __init__(self, command: str, arguments: list[str], objects: Mapping[str, Any] | None = None) -> None:
         self.objects = {_long_name(name): value for name, value in (objects or {}).items()}
-        self.datasets = [self.objects.pop(key) for key in _DOMAIN_KEYS if key in self.objects]
+        given = [self.objects.pop(key, None) for key in _DOMAIN_KEYS]
+        self.datasets = [] if given[1] is None else given
         arguments = resolve_configs(arguments)
         require(
             any(argument.startswith(("--config=", "--model", "-h", "--help", "--data.help")) for argument in arguments),
@@ -175,8 +177,16 @@ class RunConfig(LightningCLI):
             self.config_init = self.parser.instantiate_classes(config)
         self.model = self.config_init["model"]
         if checkpoint is not None:
-            trained, found = checkpoint[KEY]["class_names"], self.datamodule.class_names or self.model.class_names
-            require(found == trained, f"The checkpoint has the classes {trained}, but the data have {found}.")
+            trained, found = checkpoint[KEY]["class_names"], self.class_names
+            added = self.datamodule.added_classes if self.config.start_from else []
+            require(
+                [name for name in found if name in trained or name not in added] == trained,
+                f"The checkpoint has the classes {trained}, but the data have {found}.",
+            )
+
+    @property
+    def class_names(self) -> list[str]:
+        return self.datamodule.class_names or self.model.class_names
 
     def progress_bars(self) -> list[L.Callback]:
         """Ours, unless the user has one or wants none."""

@@ -65,7 +65,10 @@ def _translated(
     configs = [config] if isinstance(config, str | PathLike) else config
     domains = {f"data.{name}": given for name, given in (("source", source), ("target", target)) if given is not None}
     objects: dict[str, Any] = {name: given for name, given in domains.items() if not _are_places(given)}
-    require(len(objects) != 1, "Give both domains as paths, or both as Datasets.")
+    require(
+        not objects or (len(objects) == len(domains) and target is not None),
+        "Give both domains as paths, or both as Datasets.",
+    )
     arguments = [f"--config={os.fspath(name)}" for name in configs]
     for name, value in [*(dict.fromkeys(objects, "in_memory") or domains).items(), *_flattened(overrides or {})]:
         try:
@@ -96,6 +99,8 @@ def adapt(
     config: Configs = (),
     overrides: Mapping[str, Any] | None = None,
     quiet: bool = False,
+    start_from: Place | None = None,
+    target_labels: Place | None = None,
 ) -> RunResult:
     """Do all that `uda-lightning fit` does: train, score, predict the target, and write a run folder.
 
@@ -106,11 +111,15 @@ def adapt(
         overrides: Flags by name, applied last: `{"trainer.max_epochs": 3}` or `{"trainer": {"max_epochs": 3}}`. A value
             may be an object, such as your own `model.backbone` or `trainer.callbacks`.
         quiet: Print nothing but warnings.
+        start_from: A checkpoint to start from. It needs no config, and with a new target no source either.
+        target_labels: A CSV with the classes of a few target samples, to train on.
 
     Example:
         >>> result = adapt("cad/", "scans/", config="points_cpu.yaml")
         >>> result.predictions.to_csv("out.csv")
     """
+    named = {"start_from": start_from, "data.target_labels": target_labels}
+    overrides = {name: os.fspath(path) for name, path in named.items() if path is not None} | dict(overrides or {})
     with _as_a_guest(), quietly(quiet):
         return plan_run(*_translated(source, target, config, overrides)).execute(prints_scores=not quiet)
 

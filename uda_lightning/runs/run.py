@@ -17,17 +17,21 @@ from lightning.pytorch.plugins.io import CheckpointIO
 from lightning.pytorch.strategies.launchers import _MultiProcessingLauncher
 
 from uda_lightning.callbacks import AtomicCheckpointIO, Evaluation, SaveCheckpoints
+from uda_lightning.callbacks.baseline import Baseline
 from uda_lightning.callbacks.feature_views import FeatureViews
 from uda_lightning.callbacks.support import find_callback
 from uda_lightning.callbacks.target_classes import target_classes
+from uda_lightning.data import Domain
 from uda_lightning.errors import require
 from uda_lightning.inference import Predictions
 from uda_lightning.inference.loading import read_checkpoint, start_from
 from uda_lightning.methods import AdaptationModule
+from uda_lightning.runs.continuing import continued_arguments
 from uda_lightning.runs.folder import RunRecord, choose_folder, requeued_checkpoint, write_results
 from uda_lightning.runs.metrics_file import MetricsFile
-from uda_lightning.runs.outputs import predict_target, write_report
+from uda_lightning.runs.outputs import predict_target
 from uda_lightning.runs.parsing import RunConfig, flag_value
+from uda_lightning.runs.reporting import write_report
 from uda_lightning.runs.stored_settings import data_places, refuse_changes, stored_arguments, with_absolute_paths
 from uda_lightning.runs.summary import closing_lines
 from uda_lightning.runs.tracking import Tracking
@@ -81,6 +85,8 @@ def plan_run(arguments: list[str], objects: Mapping[str, Any] | None = None) -> 
     """The run that the arguments of `fit` describe: a new one, or one that is resumed."""
     path = flag_value(arguments, "ckpt_path")
     if path is None:
+        if (start := flag_value(arguments, "start_from")) is not None:
+            arguments = continued_arguments(read_checkpoint(start), start, arguments)
         parsed = RunConfig("fit", arguments, objects)
         if parsed.config.ckpt_path is None:
             return Run(parsed)
@@ -114,7 +120,9 @@ class Run:
             checkpoint = read_checkpoint(config.start_from)
         parsed.build(checkpoint)
         if checkpoint is not None and resumed is None:
-            start_from(parsed.model, checkpoint, config.start_from)
+            start_from(parsed.model, checkpoint, config.start_from, parsed.class_names)
+        if checkpoint is not None and not parsed.datamodule.has_source:
+            self._do_without_source()
 
         header = {} if checkpoint is None else checkpoint[KEY]
         same_data = data_places(header.get("settings")) == data_places(settings)
@@ -129,7 +137,20 @@ class Run:
         run_id = run_id if re.fullmatch(r"[\w-]{6,}", run_id) else secrets.token_hex(6)
         self.record = RunRecord(folder, settings, run_id)
         self.metrics, self.views = MetricsFile(folder, last_epoch), FeatureViews()
+        self.baseline = Baseline(starts_from_checkpoint=config.start_from is not None)
         self.tracking = Tracking(parsed.config_init.wandb, folder, run_id) if config.wandb.enabled else None
+
+    def _do_without_source(self) -> None:
+        model, data = self.parsed.model, self.parsed.datamodule
+        require(not model.per_point, "Adapting without the source is for classification. Give --data.source.")
+        model.network.freeze_for_stand_ins()
+        data.draw_stand_ins(model.network.backbone_width)
+        if not data.knows_source:
+            warnings.warn(
+                "This checkpoint is older than 0.5.0 and has no summary of its source, so it can only learn from its "
+                "own confident answers. To adapt further, give --data.source once.",
+                stacklevel=1,
+            )
 
     def _check_length(self, last_epoch: int) -> None:
         epochs, rounds = self.parsed.config.trainer.max_epochs, self.parsed.config.self_training
@@ -150,7 +171,12 @@ class Run:
             logger=[self.metrics, *tracking, *parsed.trainer_objects("logger")],
             plugins=plugins,
             enable_autolog_hparams=False,  # the record logs the whole config
-            callbacks=[*parsed.training_callbacks(), *saving, *([self.views] if parsed.config.report else [])],
+            callbacks=[
+                *parsed.training_callbacks(),
+                self.baseline,
+                *saving,
+                *([self.views] if parsed.config.report else []),
+            ],
         )
 
     def execute(self, prints_scores: bool = True) -> RunResult:
@@ -192,6 +218,7 @@ class Run:
         trainer.test(model, datamodule=data, verbose=False)
         evaluation = evaluation_of(trainer)
         results = self.record.results(trainer, evaluation, seconds)
+        results["baseline"] = self.baseline.against(evaluation.outputs[Domain.TARGET], model.class_names)
         if not model.per_point:
             model.to(trainer.strategy.root_device)  # Lightning has moved it to the CPU
             shares = target_classes(trainer).reported_shares(trainer).tolist()
@@ -200,9 +227,15 @@ class Run:
             }
         predictions = predict_target(trainer, model, data, folder)
         if trainer.is_global_zero:
+            answered = {prediction.class_name for prediction in predictions}
+            if model.per_point:
+                answered |= {
+                    model.class_names[label] for label in evaluation.outputs[Domain.TARGET].predictions.unique()
+                }
+            results["never_predicted"] = [name for name in model.class_names if name not in answered]
             figures, rows = {}, self.metrics.rows
             if self.parsed.config.report:
-                figures = write_report(folder, results, rows, evaluation, self.views, model, data, predictions)
+                figures = write_report(folder, results, rows, evaluation.outputs, self.views, model, data, predictions)
             if self.tracking is not None:
                 self.tracking.finish(results, figures, chosen)
             write_results(folder, results)  # last, because it marks the run as finished

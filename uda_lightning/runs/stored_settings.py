@@ -56,7 +56,11 @@ def with_absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
     """So that a checkpoint finds its data from any working directory."""
     settings = json.loads(json.dumps(settings))
     kind, arguments = _DATA_CLASSES.get(settings["data"]["class_path"]), settings["data"].get("init_args", {})
-    for name in ("root", *(("source", "target") if kind in (PointCloudDataModule, ImageDataModule) else ())):
+    for name in (
+        "root",
+        "target_labels",
+        *(("source", "target") if kind in (PointCloudDataModule, ImageDataModule) else ()),
+    ):
         given = arguments.get(name)
         if kind is not None and given is not None:
             paths = [str(Path(path).expanduser().absolute()) for path in ([given] if isinstance(given, str) else given)]
@@ -69,7 +73,7 @@ def source_is_gone(settings: dict[str, Any]) -> bool:
     source = settings["data"].get("init_args", {}).get("source")
     paths = [source] if isinstance(source, str) else source
     is_folder = _DATA_CLASSES.get(settings["data"]["class_path"]) in (PointCloudDataModule, ImageDataModule)
-    return is_folder and not all(Path(path).expanduser().exists() for path in paths)
+    return is_folder and not (paths and all(Path(path).expanduser().exists() for path in paths))
 
 
 def data_places(settings: Any) -> list[Any]:
@@ -129,7 +133,9 @@ def _safe_settings(
     left_out = []
     data = stored.get("data", {})
     if data.get("class_path") in _DATA_CLASSES and _is_plain(data.get("init_args"), free_text=True):
-        settings["data"] = {"class_path": data["class_path"], "init_args": data["init_args"]}  # no argument is a class
+        # No argument is a class. A test needs no table of given labels, since the checkpoint knows their samples.
+        arguments = {name: value for name, value in data["init_args"].items() if resuming or name != "target_labels"}
+        settings["data"] = {"class_path": data["class_path"], "init_args": arguments}
     else:
         left_out.append("data")
     trainer = stored.get("trainer", {})

@@ -4,29 +4,19 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-_SPLITS = {"train": "training", "val": "validation"}
-
-
-def copy_warnings(copies: Mapping[str, Mapping[str, int]] | None) -> Iterator[str]:
-    for domain, splits in (copies or {}).items():
-        for split, count in splits.items():
-            if count:
-                are = "is a copy of one" if count == 1 else "are copies of ones"
-                yield (
-                    f"Warning: {count:,} of the {domain}'s {_SPLITS.get(split, split)} samples {are} in the "
-                    "source's training split, so scores on them are too high."
-                )
+from uda_lightning.evaluation import findings
 
 
 def closing_lines(results: Mapping[str, Any], warmed_up: Mapping[str, float] | None, folder: Path) -> Iterator[str]:
-    is_per_point = "source_miou" in results or "target_miou" in results
+    is_per_point = findings.is_segmentation(results)
     score, name = ("miou", "mIoU") if is_per_point else ("accuracy", "accuracy")
 
     def scored(domain: str) -> str:
         count = results[f"{domain}_samples_scored"]
         return f"{results[f'{domain}_{score}']:.1%} on {count:,} sample{'s' * (count != 1)}"
 
-    if f"source_{score}" in results:
+    # Alone, the source's score would be taken for a verdict, and it can be lower for the better model.
+    if f"source_{score}" in results and f"target_{score}" in results:
         yield f"Source {name}: {scored('source')}"
     if f"target_{score}" in results:
         if warmed_up is not None:
@@ -39,10 +29,11 @@ def closing_lines(results: Mapping[str, Any], warmed_up: Mapping[str, float] | N
                 results[f"target_{name}"] for name in ("known_accuracy", "unknown_recall", "h_score")
             )
             yield f"Known-class accuracy {known:.1%}, unknown recall {recall:.1%}, H-score {both:.1%}"
-    else:
-        flag = "--data.target" if is_per_point else "--labels"
-        yield f"The target has no labels to score. Label a few files, and give them to `uda-lightning test {flag}`."
-    yield from copy_warnings(results.get("copies_of_source"))
+    yield from findings.given_labels(results)
+    yield from () if warmed_up else findings.changes(results)
+    yield from findings.never_predicted(results)
+    yield from () if f"target_{score}" in results else findings.next_steps(results)
+    yield from findings.copy_warnings(results.get("copies_of_source"))
     for domain, count in results.get("removed_points", {}).items():
         if count:
             yield f"Removed {count:,} stray or invalid point{'s' * (count != 1)} from the {domain}."

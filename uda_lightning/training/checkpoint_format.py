@@ -15,7 +15,7 @@ from uda_lightning.errors import CheckpointError, some_of
 from uda_lightning.training.frozen_weights import lacks_weights, put_back
 
 KEY = "uda_lightning"
-FORMAT = 4
+FORMAT = 5
 
 
 class NotPlainError(TypeError):
@@ -86,6 +86,7 @@ def header_of(checkpoint: Any, name: object = "The checkpoint") -> dict[str, Any
         # A summary of the source, by name. An entry that is absent is unknown, so a new one needs no new format.
         header["source"] = {}
         _scale_rates(checkpoint)
+    # Format 5 only adds: the arguments of the sensor and the pose, and the novelty that is usual.
     if not isinstance(header.get("source"), dict):
         raise CheckpointError(f"{name} is damaged: part of its description is missing.")
     header["format"] = FORMAT

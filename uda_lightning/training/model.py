@@ -1,15 +1,16 @@
 """The half of every method that does not train: it encodes, predicts, knows its classes, and is saved."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import lightning as L
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from uda_lightning.data import Domain, Modality, PairedBatch, PairedDataModule, SourceBatch
+from uda_lightning.data import IGNORED, Domain, Modality, PairedBatch, PairedDataModule, SourceBatch
 from uda_lightning.data.needs import FrozenBackbone, InputNeeds
+from uda_lightning.data.pairing import size_of
 from uda_lightning.errors import require
 from uda_lightning.estimation import UNKNOWN, Novelty
 from uda_lightning.losses import cross_entropy
@@ -44,6 +45,7 @@ class DomainModel(L.LightningModule):
     optimization: Optimization
     learning_rate: float  # where Lightning's `Tuner` looks for it
     scans_source: bool = False  # whether a virtual sensor wants the source's clouds denser than the network does
+    reshapes_inputs: ClassVar[bool] = False  # whether its losses need the samples themselves, and not their features
     extra_views: int = 0  # further augmentations of each sample, in a training batch's `views`
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -63,6 +65,7 @@ class DomainModel(L.LightningModule):
         self.source_summary: dict[str, Any] = {}
         self.novelty: Novelty | None = None
         self.unknown_rows: Tensor | None = None  # a mask of the target's training samples that adaptation leaves out
+        self.given_labels: Tensor | None = None  # for each of those, the class that the user gave, or IGNORED
         self.modality: Modality | None = None
         self.per_point = False
         self.is_trained = False
@@ -83,7 +86,7 @@ class DomainModel(L.LightningModule):
 
     def encode_pair(self, batch: PairedBatch) -> tuple[Encoding, Encoding]:
         """The source's and the target's encodings, in one pass or two as `normalization` says."""
-        if self.normalization != "joint":
+        if self.normalization != "joint" or self.network.keeps_statistics:
             return self.encode(batch.source.inputs, Domain.SOURCE), self.encode(batch.target.inputs, Domain.TARGET)
         both, split = self.encode(torch.cat([batch.source.inputs, batch.target.inputs])), len(batch.source.inputs)
         source = Encoding(both.features[:split], both.logits[:split])
@@ -101,10 +104,15 @@ class DomainModel(L.LightningModule):
 
     def assess(self, inputs: Tensor, domain: Domain = Domain.TARGET) -> dict[str, Tensor]:
         """`logits` over the test-time views, each sample's `features` and, once the model has one, its `novelty`."""
-        with self.network.noting_pretrained_output() as noted:
+        return self.assess_with_backbone(inputs, domain)[0]
+
+    def assess_with_backbone(self, inputs: Tensor, domain: Domain = Domain.TARGET) -> tuple[dict[str, Tensor], Tensor]:
+        """Also gives the backbone's own features, which training has not drawn towards the classifier's answers."""
+        with self.network.noting_backbone_output() as noted:
             features, logits = self.encode_views(inputs, domain)
-        novelty = {} if self.novelty is None or not noted else {"novelty": self.novelty(noted[0])}
-        return {"logits": logits, "features": features.mean(1) if self.per_point else features, **novelty}
+        own = self.network.pretrained_part(noted[0]) if noted else features
+        novelty = {} if self.novelty is None or not noted else {"novelty": self.novelty(own)}
+        return {"logits": logits, "features": features.mean(1) if self.per_point else features, **novelty}, own
 
     def class_of(self, probabilities: NDArray, novelty: float | None) -> str:
         """The name that is predicted for a sample, which may be `UNKNOWN`."""
@@ -155,7 +163,15 @@ class DomainModel(L.LightningModule):
             require(UNKNOWN not in self.class_names, f"With unknown_classes, no class may be called {UNKNOWN!r}.")
         if training:
             self.per_point, self.preprocessing = data.per_point, data.preprocessing
-            self.source_summary = data.source_summary()
+            self.source_summary, self.given_labels = data.source_summary(), None
+            if given := data.given_labels():
+                self.given_labels = torch.full((size_of(data.splits(Domain.TARGET).train),), IGNORED)
+                self.given_labels[list(given)] = torch.tensor(list(given.values()))
+
+    @property
+    def target_labels_used(self) -> int:
+        """How many target labels were handed over for training, in this fit and in those that it started from."""
+        return self.source_summary.get("target_labels_used", 0)
 
     def _take_classes(self, data: PairedDataModule) -> None:
         if (names := data.names_for(self.num_classes)) is None:
@@ -203,5 +219,5 @@ class DomainModel(L.LightningModule):
         self.preprocessing, self.per_point = current or self.preprocessing, bool(header.get("per_point"))
         summary = dict(header["source"])
         self.novelty = Novelty.from_state(summary.pop("novelty")) if "novelty" in summary else None
-        self.source_summary = self.source_summary or summary
+        self.source_summary = summary | self.source_summary
         self.is_oracle |= bool(header.get("oracle"))

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
@@ -85,6 +86,10 @@ class ImagePreparation:
             image = functional.center_crop(image, [min(extent, 4 * min(image.size)) for extent in image.size[::-1]])
         image = functional.resize(image, side if self.keep_aspect else [side, side], interpolation)
         return functional.center_crop(image, self.size) if centred else image
+
+    def picture(self, image: ImageInput) -> NDArray:
+        """What the network is shown, as 8-bit pixels."""
+        return np.asarray(self.resized(self._picture(image), centred=True))
 
     def __call__(self, image: ImageInput, augmentation: Augmentation = "none") -> Tensor:
         """The network's input for a file, an open PIL image, or an array of `(height, width[, channels])`."""

@@ -170,11 +170,6 @@ class PointCloudDataModule(FileDataModule):
     def _is_dense(self, domain: Domain) -> bool:
         return domain is Domain.SOURCE and self.needs.dense_source
 
-    def target_radii(self) -> Tensor | None:
-        if self.preparations[Domain.TARGET].normalize != "unit_ball":
-            return None
-        return torch.from_numpy(self._cache(Domain.TARGET).rows["radius"][self.split_rows(Domain.TARGET)["train"]])
-
     def _cache(self, domain: Domain) -> CachedRows:
         if domain not in self._caches:
             samples = self.catalog(domain).samples

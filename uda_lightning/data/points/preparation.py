@@ -36,7 +36,6 @@ class PreparedCloud(NamedTuple):
     labels: NDArray | None
     kept: NDArray[np.bool_]  # for each of the file's points or vertices, whether it was used
     extent: NDArray[np.float64]  # (3,), the size of what was kept, along the file's axes and in its units
-    radius: float  # in the same units
     sampled_points: int  # fewer than the rows of `points` if some of those are repeats
 
     @property
@@ -117,4 +116,4 @@ class PointPreparation:
         upright = scaled @ np.array(_TO_Z_UP[self.up_axis], np.float64).T
         labels = None if surface.labels is None else surface.labels[rows]
         extent = np.array([np.ptp(axis[kept]) for axis in cloud.points.T])
-        return PreparedCloud(upright.astype(np.float32), originals, labels, kept, extent, float(radius), sampled)
+        return PreparedCloud(upright.astype(np.float32), originals, labels, kept, extent, sampled)

@@ -33,7 +33,6 @@ def record_type(num_points: int, per_point: bool) -> np.dtype:
             ("file_points", np.int64),
             ("removed_points", np.int64),
             ("extent", np.float64, (3,)),
-            ("radius", np.float64),
             ("sampled_points", np.int64),
             ("points", np.float32, (num_points, 3)),
             ("labels", np.int64, (num_points * per_point,)),
@@ -66,7 +65,7 @@ def prepare_record(job: tuple[Sample, PointPreparation], label_column: LabelColu
     record = np.zeros((), record_type(preparation.num_points, label_column is not None))
     record["points"], record["extent"] = prepared.points, prepared.extent
     record["file_points"], record["removed_points"] = prepared.file_points, prepared.removed_points
-    record["radius"], record["sampled_points"] = prepared.radius, prepared.sampled_points
+    record["sampled_points"] = prepared.sampled_points
     record["key"] = content_hash(prepared.points.tobytes(), "big")
     record["identity"] = cloud_identity(cloud)
     record["labelling"] = labelling = _labelling(cloud, prepared.kept)
