@@ -35,6 +35,7 @@ def test_the_snippets_run(page, monkeypatch):
     if any("last.ckpt" in text for _, text in blocks(page, "python", "console")):
         recipe = ["--config=points_cpu.yaml", "--config=method/ptsfa.yaml", "--data.source=cad", "--data.target=scans"]
         shutil.copy(fit_run(*recipe, *TINY_POINTS) / "checkpoints" / "last.ckpt", ".")
+        shutil.copy("last.ckpt", "source_only.ckpt")
     namespace = {"__name__": "snippet"}
     exec(blocks(REPOSITORY / "docs" / "point_clouds.md", "python")[-1][1], namespace)  # the ONNX recipe links to it
     for language, text in blocks(page, "python", "console", "yaml"):

@@ -16,7 +16,7 @@ from uda_lightning.data.catalog import Sample
 from uda_lightning.errors import DataError, reading
 from uda_lightning.writing import CACHE_VARIABLE, cache_folder
 
-_LAYOUT = 5  # raise it when a reader or a preparation starts to give other values
+_LAYOUT = 4  # raise it when a reader or a preparation starts to give other values
 
 
 def content_hash(content: bytes, byte_order: Literal["little", "big"] = "little") -> int:

@@ -34,6 +34,7 @@ from uda_lightning.terminal import quietly
 EpochEnd = Literal["source", "shorter", "longer"]
 MONITORED_SAMPLES = 1000
 _MOST_PASSES = 8
+FOR_CLASSIFICATION = "target_labels is for classification. Add labelled clouds to the source instead."
 
 
 @dataclass(frozen=True)
@@ -182,7 +183,6 @@ class PairedDataModule(L.LightningDataModule):
     def _label_rows(self) -> dict[int, LabelRow]:
         if self.target_labels is None:
             return {}
-        require(not self.per_point, "target_labels is for classification. Add labelled clouds to the source instead.")
         names = [*(self.source_class_names or ()), *self.inherited.get("added_classes", ())]
         rows = self.read_label_table(self.target_labels, names)
         # Such a sample has no class to be trained towards.
@@ -191,6 +191,7 @@ class PairedDataModule(L.LightningDataModule):
     def given_labels(self) -> dict[int, int]:
         """The classes that `target_labels` gives, by their samples' places in the target's training split."""
         rows = self._label_rows
+        require(not (rows and self.per_point), FOR_CLASSIFICATION)
         names = (self.class_names or [str(label) for label in range(self.num_classes)]) if rows else []
         if stray := [row for row in rows.values() if row.label not in names]:
             raise DataError(f"{stray[0].place} has the class {stray[0].label!r}. Give the data their class_names.")
@@ -216,8 +217,8 @@ class PairedDataModule(L.LightningDataModule):
     @cached_property
     def per_point(self) -> bool:
         """Whether a sample has a label for each of its points."""
-        source = self._given.get(Domain.SOURCE)
-        return source is not None and np.size(split_item(source.unaugmented[0])[1]) > 1
+        source = spread_samples(self.splits(Domain.SOURCE).unaugmented, Domain.SOURCE, 1) if self.has_source else []
+        return any(sample.labels.ndim == 1 for sample in source)
 
     @property
     def preprocessing(self) -> dict[str, Any] | None:

@@ -20,7 +20,7 @@ from uda_lightning.data.cache import CachedRows, cached_rows, fingerprint
 from uda_lightning.data.catalog import Catalog, Sample, scan_folder
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.data.needs import InputNeeds
-from uda_lightning.data.paired import Splits
+from uda_lightning.data.paired import FOR_CLASSIFICATION, Splits
 from uda_lightning.data.points.array_files import OpenStack
 from uda_lightning.data.points.cloud import AUTO
 from uda_lightning.data.points.preparation import Normalization, PointPreparation, UpAxis, served_points
@@ -136,6 +136,7 @@ class PointCloudDataModule(FileDataModule):
         require(
             str(ignore_label) not in (self.given_class_names or ()), "ignore_label cannot be one of the class_names."
         )
+        require(not (per_point and self.target_labels), FOR_CLASSIFICATION)
         self._caches: dict[Domain, CachedRows] = {}
         self._labelled: dict[Domain, NDArray[np.bool_]] = {}
         self._stack = OpenStack()
@@ -178,14 +179,15 @@ class PointCloudDataModule(FileDataModule):
                 preparations = [preparation.dense() for preparation in preparations]
             label_column = self.label_column if self.per_point else None
             beside = [Sample(file) for sample in samples for file in side_files(sample.path, label_column)]
-            key = fingerprint(samples + beside, [label_column, [repr(preparation) for preparation in preparations]])
+            record = record_type(preparations[0].num_points, self.per_point)
+            key = fingerprint(samples + beside, [label_column, record.names, [repr(one) for one in preparations]])
             prepare = partial(prepare_record, label_column=label_column, stack=self._stack)
             jobs = list(zip(samples, preparations, strict=True))
             with closing(self._stack):
                 self._caches[domain] = cached_rows(
                     key,
                     len(samples),
-                    record_type(preparations[0].num_points, self.per_point),
+                    record,
                     lambda: all_or_errors(attempt_all(prepare, jobs, f"Preparing the {domain}")),
                 )
         return self._caches[domain]
