@@ -77,7 +77,8 @@ def test_any_cloud_gives_a_finite_scan_of_its_own_place_and_size(sensor):
         assert result.shape == points.shape and result.isfinite().all()
         radii = [(cloud - cloud.mean(1, keepdim=True)).norm(dim=-1).amax(1) for cloud in (result, points)]
         torch.testing.assert_close(result.mean(1), points.mean(1), atol=1e-3, rtol=0)
-        torch.testing.assert_close(*radii, atol=1e-3, rtol=0)
+        assert (radii[0] <= radii[1] + 1e-3).all()  # the only two points of a scan may round to one place
+        assert size < 10 or torch.allclose(*radii, atol=1e-3, rtol=0)
 
 
 def test_fitting_finds_how_the_target_was_scanned():

@@ -6,6 +6,8 @@ from typing import Any
 from uda_lightning.data import ImageDataModule, PairedDataModule, PointCloudDataModule
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.errors import SettingError, require
+from uda_lightning.inference.loading import built_in_method
+from uda_lightning.methods import AdaptationModule, ClassMatching
 from uda_lightning.runs.parsing import RunConfig, flag_value
 from uda_lightning.runs.stored_settings import source_is_gone, stored_arguments
 from uda_lightning.training.checkpoint_format import KEY
@@ -17,7 +19,7 @@ _FROM_PREPROCESSING = {
 }
 _OF_THE_OLD_DATA = {"source", "target", "root", "target_labels", "target_labelled", "oracle", "validate_on_test"}
 _DEFAULT_ROUNDS = ["--self_training.rounds=5", "--self_training.epochs_per_round=1"]
-_MATCHING_EPOCHS = 12
+_MATCHING = ["--trainer.max_epochs=12", "--self_training.rounds=0"]
 
 
 def _for_other_folders(header: dict[str, Any], path: str) -> dict[str, Any]:
@@ -36,10 +38,24 @@ def _for_other_folders(header: dict[str, Any], path: str) -> dict[str, Any]:
     return {"class_path": f"uda_lightning.data.{kind.__name__}", "init_args": arguments}
 
 
-def _shorter_run(header: dict[str, Any], stored: dict[str, Any], has_source: bool) -> list[str]:
+def _can_match_classes(checkpoint: dict[str, Any]) -> bool:
+    """Whether it is a built-in image model whose network `ClassMatching` can take over."""
+    header = checkpoint[KEY]
+    is_for_images = (header.get("preprocessing") or {}).get("kind") == "image"
+    has_pyramid = any(name.startswith("network.backbone.pretrained.") for name in checkpoint["state_dict"])
+    return bool(
+        is_for_images and built_in_method(header["method"]) and not has_pyramid and "features" in header["source"]
+    )
+
+
+def _as_class_matching(header: dict[str, Any]) -> dict[str, Any]:
+    shared = inspect.signature(AdaptationModule).parameters
+    arguments = {name: value for name, value in header["arguments"].items() if name in shared}
+    return header | {"method": ClassMatching.__name__, "arguments": arguments | {"warmup_epochs": 0}}
+
+
+def _length(stored: dict[str, Any], has_source: bool) -> list[str]:
     """A trained model needs only the phase that learns from the target."""
-    if header["method"] == "ClassMatching" and (has_source or "features" in header["source"]):
-        return [] if stored.get("trainer", {}).get("max_epochs") else [f"--trainer.max_epochs={_MATCHING_EPOCHS}"]
     if stored.get("self_training", {}).get("rounds"):
         return ["--trainer.max_epochs=0"]
     return [] if has_source else ["--trainer.max_epochs=0", *_DEFAULT_ROUNDS]
@@ -70,7 +86,11 @@ def continued_arguments(checkpoint: dict[str, Any], path: str, given: list[str])
     require(names_target or "data" in stored, "Give the target to adapt to as --data.target.")
     has_source = names_source or not (names_target or source_is_gone(stored))
     if names_target:
-        checkpoint = checkpoint | {KEY: header | {"settings": stored | {"data": _for_other_folders(header, path)}}}
+        header = header | {"settings": stored | {"data": _for_other_folders(header, path)}}
     defaults = ["--trainer.max_steps=-1", "--wandb.enabled=false", "--select_by=last"]
-    defaults += [*([] if has_source else ["--data.source=[]"]), *_shorter_run(header, stored, has_source)]
-    return stored_arguments(checkpoint, path, [*defaults, *given], resuming=True)
+    defaults += [] if has_source else ["--data.source=[]"]
+    if not has_source and _can_match_classes(checkpoint):
+        header, defaults = _as_class_matching(header), [*defaults, *_MATCHING]
+    else:
+        defaults += _length(stored, has_source)
+    return stored_arguments(checkpoint | {KEY: header}, path, [*defaults, *given], resuming=True)
