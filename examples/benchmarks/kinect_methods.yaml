@@ -1,5 +1,5 @@
 # Every point-cloud classification method, with one network, schedule and seed. docs/results.md describes the data.
-arguments: --config points_cpu.yaml --report false --trainer.max_epochs 6 --trainer.check_val_every_n_epoch 6
+arguments: --config points_cpu.yaml --report false --trainer.max_epochs 4 --trainer.check_val_every_n_epoch 4
 scenarios:
   modelnet10→kinect: --data.source data/modelnet10 --data.target data/kinect
 methods:

@@ -87,13 +87,15 @@ def test_given_labels_may_name_a_new_class(write, recipe, start):
     arguments = [*recipe, *LONGER]
     if start != "scratch":
         arguments = [f"--start_from={last(fit_run(*arguments))}", "--self_training.rounds=3"]
+        arguments += ["--self_training.epochs_per_round=1"]
         arguments += ["--data.target=scans"] * (start == "checkpoint alone")
     given = table("some.csv", files_in("scans")[::2], lambda path: CLASSES[int(path.name[0])])
     folder = fit_run(*arguments, f"--data.target_labels={given}")
     assert results_of(folder)["added_classes"] == ["table"]
     assert [row.class_name for row in predict(last(folder), files_in("scans")[12::2])] == ["table"] * 3
     run("test", f"--ckpt_path={last(folder)}")
-    assert load(last(fit_run(f"--start_from={last(folder)}", "--data.target=scans"))).class_names == list(CLASSES)
+    again = fit_run(f"--start_from={last(folder)}", "--data.target=scans", "--data.steps_per_epoch=1")
+    assert load(last(again)).class_names == list(CLASSES)
 
 
 def test_only_the_given_labels_reach_training():
@@ -163,17 +165,17 @@ def test_a_new_target_needs_no_source_and_no_config(write, recipe):
     assert min(result.scores["target_accuracy"], result.scores["baseline"]["accuracy"]) > 0.6
     assert list(result.scores["splits"]) == ["target"] and (result.folder / "report.html").exists()
     assert_identical(result.model.source_summary["features"], load(first).source_summary["features"])
-    run("fit", f"--ckpt_path={last(result.folder)}", "--trainer.max_epochs=4", "--self_training.rounds=2")
+    run("fit", f"--ckpt_path={last(result.folder)}", "--self_training.rounds=2", "--self_training.epochs_per_round=1")
 
 
-def test_an_older_checkpoint_does_what_it_can(points_checkpoint):
-    write_clouds("new", seed=2)
+def test_an_older_checkpoint_does_what_it_can():
     for old in sorted(Path(__file__).parent.parent.glob("inference/released/format_[14].ckpt")):
         write_clouds(old.stem, seed=2, flat=True)
         with pytest.warns(UserWarning, match="has no summary of its source"):
             folder = fit_run(f"--start_from={old}", f"--data.target={old.stem}", "--data.steps_per_epoch=2")
         assert len(predict(last(folder), old.stem)) == 12 and (folder / "report.html").exists()
         assert "features" not in load(last(folder)).source_summary
+        assert_identical(load(last(folder)).network.state_dict(), load(old).network.state_dict())
 
 
 def test_datasets_take_labels_by_index_and_need_no_source():

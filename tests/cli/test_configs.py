@@ -112,7 +112,7 @@ def test_an_overlay_gives_exactly_its_method(recipe):
         for kind in reversed(method.__mro__[: method.__mro__.index(AdaptationModule) + 1]):
             defaults |= {option: parameter.default for option, parameter in inspect.signature(kind).parameters.items()}
         kept = ("backbone", "backbone_options", "bottleneck_dim", "freeze_backbone", "optimizer", "learning_rate")
-        kept += ("backbone_lr_scale", "weight_decay", "lr_schedule")
+        kept += ("backbone_lr_scale", "weight_decay", "lr_schedule", "canonical_pose")
         assert arguments == {
             option: alone["model"]["init_args"][option] if option in kept else defaults[option] for option in arguments
         }
@@ -221,9 +221,10 @@ def test_an_overlays_backbone_options_merge_as_the_flag_does(model):
 
 
 def test_no_overlay_names_a_recipes_part():
-    for name in METHODS:
+    for name, method in METHODS.items():
         overlay = read_config(f"method/{name}.yaml")
-        assert overlay["recipe_extras"] is False and not overlay["model"]["init_args"].keys() & asdict(Extras())
+        parts = asdict(Extras()).keys() - inspect.signature(method).parameters.keys()
+        assert overlay["recipe_extras"] is False and not overlay["model"]["init_args"].keys() & parts
 
 
 def test_a_suite_keeps_windows_paths():

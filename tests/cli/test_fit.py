@@ -211,7 +211,7 @@ def test_names_from_files_stay_text(points_arguments):
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.feed(page := (folder / "report.html").read_text())
     assert all(attributes["src"].startswith("data:image/png") for tag, attributes in tags if tag == "img")
-    assert sum(tag == "img" for tag, _ in tags) == 3 + 12 and "&lt;img src=x" in page and "<b>odd" not in page
+    assert sum(tag == "img" for tag, _ in tags) == 4 + 2 * 12 and "&lt;img src=x" in page and "<b>odd" not in page
     for table in ("predictions.csv", "metrics.csv"):
         assert not any(
             cell.startswith("=") for row in csv.reader((folder / table).read_text().splitlines()) for cell in row
@@ -283,7 +283,7 @@ def test_wandb_runs_offline_without_a_login_and_goes_on_when_resumed(points_argu
     assert all(
         word in records for word in ("max_strength", "num_points", "figures/confusion", "last.ckpt", "checkpoint_rule")
     )
-    assert len(list(first.glob("files/media/images/**/*.png"))) == 3
+    assert len(list(first.glob("files/media/images/**/*.png"))) == 4
 
     shutil.copy(last(folder), "bare.ckpt")  # a checkpoint by itself does not switch logging on
     assert not (fit_run("--ckpt_path=bare.ckpt") / "wandb").exists()

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:The model may have collapsed")
 INTERRUPTED = REPOSITORY / "tests" / "cli" / "interrupted_fit.py"
 LONGER = ["--trainer.max_epochs=7", "--model.warmup_epochs=2", "--model.stage_epochs=2", "--model.scan_like=0.5"]
 LONGER += [
+    "--data.eval_batch_size=32",  # a worker's batch passes through a file, which must fit on the full disk
     "--self_training.rounds=2",
     "--self_training.epochs_per_round=2",
     "--self_training.threshold=0.3",

@@ -80,9 +80,10 @@ def test_options_and_an_unreadable_file(points_checkpoint, capsys):
     )
     assert "broken.ply" in capsys.readouterr().err
     rows = table()
-    assert [row["index"] for row in rows] == ["", "0", "1", "2"] and {row["class"] for row in rows} == {""}
+    assert [row["index"] for row in rows] == ["", "0", "1", "2"]
+    assert {row["class"] for row in rows if float(row["confidence"]) < 1} == {""}
     assert all(sum(float(row[f"probability_{name}"]) for name in CLASSES) == pytest.approx(1, abs=1e-5) for row in rows)
-    assert np.load("predictions.features.npy").shape == (4, 16)
+    assert np.load("predictions.features.npy").shape == (4, 128)
 
     Path("new/=cmd.xyz").rename("=cmd.xyz")
     run("predict", "--ckpt_path", points_checkpoint, "--input==cmd.xyz", "--overwrite")

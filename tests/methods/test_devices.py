@@ -7,7 +7,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from tests.support import fit, small
 from uda_lightning import IDAL, PTSFA, FixBi
-from uda_lightning.callbacks import Schedule
+from uda_lightning.callbacks import Schedule, SourceScanning
 from uda_lightning.methods import METHODS
 from uda_lightning.testing import differences, toy_data, toy_model
 
@@ -39,7 +39,9 @@ def test_a_training_step_runs_on_the_meta_device(method, task):
         toy_model(method, task, scan_like=0.5 * (task != "images"), **small(method)),
         toy_data(task),
     )
-    fit(model, data, epochs=3, limit_val_batches=0)
+    for callback in fit(model, data, epochs=3, limit_val_batches=0).callbacks:
+        if isinstance(callback, SourceScanning) and callback.fitted:  # as it does itself when training starts
+            callback.augment.settings = callback.augment.settings.to("meta")
     model.schedule = Schedule(epochs=3, warmup_epochs=1, epoch=2)
     batch = tree_map_only(torch.Tensor, lambda tensor: tensor.to("meta"), next(iter(data.train_dataloader())))
     model.to("meta").train()

@@ -114,7 +114,7 @@ class SelfTraining(L.Callback):
             return
         if self.information_weight and not module.per_point:
             self._shares = target_classes(trainer).estimate(trainer).shares.to(module.device)
-        if within_round and not pools.target_changed:
+        if within_round and len(self.pseudo_labels) and not pools.target_changed:
             return
         whole = with_given_labels(trainer, infer(trainer, Domain.TARGET, encode=partial(self._predict, module)))
         target = without_unknown(trainer, whole)

@@ -23,7 +23,6 @@ from uda_lightning.data.pairing import (
     Unscored,
     collate,
     size_of,
-    split_item,
     spread_samples,
 )
 from uda_lightning.data.stand_ins import FeatureSummary, StandIns

@@ -146,9 +146,13 @@ class Run:
         model.network.freeze_for_stand_ins()
         data.draw_stand_ins(model.network.backbone_width)
         if not data.knows_source:
+            outcome = "so nothing anchors the classes that the given labels leave out"
+            if data.target_labels is None:  # self-training with nothing to anchor the classes lost accuracy
+                self.parsed.config_init.self_training.learning_rate_scale = 0.0
+                outcome = "without which self-training is not safe, so it only predicts the new target"
             warnings.warn(
-                "This checkpoint is older than 0.5.0 and has no summary of its source, so it can only learn from its "
-                "own confident answers. To adapt further, give --data.source once.",
+                f"This checkpoint is older than 0.5.0 and has no summary of its source, {outcome}. "
+                "Give --data.source once, and the new checkpoint will have one.",
                 stacklevel=1,
             )
 
