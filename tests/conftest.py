@@ -42,6 +42,17 @@ def both_paths(request):
         yield
 
 
+CUDA_PATHS = [pytest.param(path, marks=pytest.mark.cuda) for path in ("cuda-kernels", "cuda-pytorch")]
+
+
+@pytest.fixture(params=["cpu-kernels", "cpu-pytorch", *CUDA_PATHS])
+def device(request):
+    """Each device with its kernels, and with the PyTorch forms."""
+    name, path = request.param.split("-")
+    with ops.pytorch_only() if path == "pytorch" else nullcontext():
+        yield name
+
+
 def trained(tmp_path_factory, write, *arguments):
     folder, before = tmp_path_factory.mktemp("trained"), os.getcwd()  # noqa: PTH109
     os.chdir(folder)

@@ -1,6 +1,6 @@
 """Our DGCNN against the textbook one and PyTorch Geometric's, at the PTSFA paper's size.
 
-Run it on an idle machine. The third network is included if torch_geometric is installed.
+Run it on an idle machine. PyTorch Geometric is included if it is installed, and the compiled textbook on a GPU.
 """
 
 import argparse
@@ -17,12 +17,13 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from uda_lightning.networks import DGCNN
+from uda_lightning.networks.replay import replayed
 
 
 class GeometricDGCNN(nn.Module):
     """PyTorch Geometric's EdgeConv on dense top-k edges."""
 
-    def __init__(self, widths: tuple[int, ...] = (64, 64, 128, 256), k: int = 20) -> None:
+    def __init__(self, widths: tuple[int, ...] = (64, 64, 128, 256), pooled_width: int = 1024, k: int = 20) -> None:
         from torch_geometric.nn import EdgeConv
 
         def block(before: int, after: int) -> nn.Module:
@@ -31,7 +32,7 @@ class GeometricDGCNN(nn.Module):
         super().__init__()
         self.k = k
         self.layers = nn.ModuleList(EdgeConv(block(2 * a, b), aggr="max") for a, b in pairwise((3, *widths)))
-        self.last = block(sum(widths), 1024)
+        self.last = block(sum(widths), pooled_width)
 
     def forward(self, points: Tensor) -> Tensor:
         clouds, size, _ = points.shape
@@ -42,11 +43,28 @@ class GeometricDGCNN(nn.Module):
         return self.last(torch.cat(levels[1:], dim=1)).view(clouds, size, -1).amax(1)
 
 
-NETWORKS = {"ours": DGCNN, "textbook": TextbookDGCNN, "PyTorch Geometric": GeometricDGCNN}
+class OurDGCNN(nn.Module):
+    """As a fit runs it, which on a GPU replays small batches from CUDA graphs."""
+
+    def __init__(self, **sizes: Any) -> None:
+        super().__init__()
+        self.backbone = DGCNN(**sizes)
+
+    def forward(self, points: Tensor) -> Tensor:
+        return replayed(self.backbone, points)
+
+
+NETWORKS: dict[str, Callable[..., Any]] = {
+    "ours": OurDGCNN,
+    "textbook": TextbookDGCNN,
+    "textbook, compiled": lambda **sizes: torch.compile(TextbookDGCNN(**sizes), dynamic=False),
+    "PyTorch Geometric": GeometricDGCNN,
+}
+SMALL = {"widths": (32, 32, 64, 64), "pooled_width": 256}  # that of segmentation_cpu.yaml
 
 
 class Products(TorchDispatchMode):
-    """Records the matrix products of some work, to run them again by themselves."""
+    """Records the matrix products of some work on the CPU, to run them again by themselves."""
 
     NAMES = ("mm", "bmm", "addmm", "mv", "_linear_pointwise", "convolution_backward")
 
@@ -59,6 +77,9 @@ class Products(TorchDispatchMode):
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function.__name__.partition(".")[0] in self.NAMES:
             self.calls.append(partial(function, *args, **(kwargs or {})))
+        if function.namespace == "uda_lightning":  # look inside our own operators
+            with self:
+                return function.redispatch(torch.DispatchKeySet(torch.DispatchKey.CPU), *args, **(kwargs or {}))
         return function(*args, **(kwargs or {}))
 
     @torch.no_grad()
@@ -82,35 +103,50 @@ def inference(network: nn.Module, clouds: Tensor, precision: torch.dtype = torch
 
 
 def step_memory(name: str, device: str, batch_size: int = 8, size: int = 1024) -> float:
-    network = NETWORKS[name]().to(device)
-    training_step(network, torch.randn(2, 2, 64, 3, device=device))  # loads the kernels
-    return extra_megabytes(partial(training_step, network, torch.randn(2, batch_size, size, 3, device=device)), device)
+    network, clouds = NETWORKS[name]().to(device), torch.randn(2, batch_size, size, 3, device=device)
+    if device == "cpu":
+        training_step(network, torch.randn(2, 2, 64, 3))  # loads the kernels
+    steps = 1 if device == "cpu" else 6  # enough for ours to record its graphs
+    return extra_megabytes(lambda: [training_step(network, clouds) for _ in range(steps)], device)
+
+
+def show(title: str, figures: dict[str, float], unit: str) -> None:
+    print(title)
+    for name, figure in figures.items():
+        print(f"  {name:20} {figure:9.2f} {unit} {figure / figures['ours']:6.2f} x ours", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--precision", default="float32", choices=["float32", "bfloat16", "float16"])
+    parser.add_argument("--batch_size", type=int, nargs="+", default=[8], help="clouds of each domain")
+    parser.add_argument("--small", action="store_true", help="a quarter of the widths, on 512 points")
+    parser.add_argument("--only", nargs="+", choices=NETWORKS, default=list(NETWORKS))
     parser.add_argument("--repeats", type=int, default=4)
     options = parser.parse_args()
-    names = [name for name in NETWORKS if name != "PyTorch Geometric" or find_spec("torch_geometric")]
-    networks = {name: NETWORKS[name]().to(options.device) for name in names}
-    clouds = torch.randn(2, 8, 1024, 3, device=options.device)
+    device, precision, on_gpu = options.device, getattr(torch, options.precision), options.device == "cuda"
+    absent = {"PyTorch Geometric": not find_spec("torch_geometric"), "textbook, compiled": not on_gpu}
+    names = [name for name in options.only if not absent.get(name)]
+    sizes, points = (SMALL, 512) if options.small else ({}, 1024)
+    calls = 10 if on_gpu else 1  # in a row, so that Python can run ahead of the GPU as it does in training
+    machine = torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} threads"
+    print(f"{machine}, {options.precision}, median of {options.repeats}")
 
-    print(f"{options.device}, {options.precision}, {torch.get_num_threads()} threads, median of {options.repeats}")
-    for title, work in (("Training step, 8 + 8 clouds", training_step), ("Inference, 8 clouds", inference)):
-        works = {name: partial(work, net, clouds, getattr(torch, options.precision)) for name, net in networks.items()}
-        times = in_turn({**works, "our products alone": Products(works["ours"])}, options.repeats)
-        print(title)
-        for name, time in times.items():
-            print(f"  {name:20} {time:7.3f} s  {time / times['ours']:5.2f} x ours")
-    print("Extra memory of a training step in float32")
-    memory = {name: in_fresh_process(step_memory, name, options.device) for name in names}
-    for name, megabytes in memory.items():
-        print(f"  {name:20} {megabytes:7.0f} MB {megabytes / memory['ours']:5.2f} x ours")
-    print("Ours on larger clouds, 1 + 1 a step")
-    for size in (2560, 5120, 10_240):
-        print(f"  {size:6} points {in_fresh_process(step_memory, 'ours', options.device, 1, size):7.0f} MB")
+    for batch in options.batch_size:
+        networks = {name: NETWORKS[name](**sizes).to(device) for name in names}
+        clouds = torch.randn(2, batch, points, 3, device=device)
+        for title, work in ((f"Training step, {batch} + {batch}", training_step), (f"Inference, {batch}", inference)):
+            works = {name: partial(work, network, clouds, precision) for name, network in networks.items()}
+            if work is inference:
+                works.pop("textbook, compiled", None)
+            if not on_gpu:
+                works["our products alone"] = Products(works["ours"])
+            times = in_turn(works, options.repeats, calls)
+            show(f"{title} clouds", {name: 1000 * time for name, time in times.items()}, "ms")
+        if precision == torch.float32 and not options.small:
+            measure = step_memory if on_gpu else partial(in_fresh_process, step_memory)
+            show("A step's extra memory", {name: measure(name, device, batch) for name in names}, "MB")
 
 
 if __name__ == "__main__":

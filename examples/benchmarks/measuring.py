@@ -14,18 +14,19 @@ import torch
 Result = TypeVar("Result")
 
 
-def seconds(work: Callable[[], object]) -> float:
+def seconds(work: Callable[[], object], calls: int = 1) -> float:
     synchronize = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
     synchronize()
     start = time.perf_counter()
-    work()
+    for _ in range(calls):
+        work()
     synchronize()
-    return time.perf_counter() - start
+    return (time.perf_counter() - start) / calls
 
 
-def in_turn(works: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
+def in_turn(works: dict[str, Callable[[], object]], repeats: int, calls: int = 1) -> dict[str, float]:
     """Median times. Taking turns spreads a machine's slow moments over all of them. The first turn is a warm-up."""
-    turns = [{name: seconds(work) for name, work in works.items()} for _ in range(repeats + 1)]
+    turns = [{name: seconds(work, calls) for name, work in works.items()} for _ in range(repeats + 1)]
     return {name: statistics.median(turn[name] for turn in turns[1:]) for name in works}
 
 

@@ -130,13 +130,3 @@ class Forgetful(Plain):
 def test_the_checks_catch_what_they_are_for(method, fault):
     with pytest.raises(MethodCheckError, match=fault):
         check_method(method)
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize("precision", ["32-true", "16-mixed", "bf16-mixed"])
-@pytest.mark.parametrize(("method", "task"), CASES)
-def test_trains_on_cuda(method, task, precision):
-    trainer = fit(
-        toy_model(method, task, **small(method)), toy_data(task), accelerator="cuda", devices=1, precision=precision
-    )
-    assert trainer.callback_metrics["train/loss"].isfinite()

@@ -1,3 +1,6 @@
+import copy
+from functools import partial
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -5,12 +8,12 @@ import torch.nn.functional as F
 from examples.benchmarks.textbook import TextbookDGCNN
 from uda_lightning import ops
 from uda_lightning.errors import DataError, SettingError
-from uda_lightning.networks import DGCNN, PointNet
+from uda_lightning.networks import DGCNN, EdgePyramid, PointNet, replay
 
 EXACT = {"rtol": 1e-9, "atol": 1e-10}
 
 
-def twins(widths=(6, 7, 9), pooled_width=11, k=5, dtype=torch.float64):
+def twins(widths=(6, 7, 9), pooled_width=11, k=5, dtype=torch.float64, device="cpu"):
     factored = DGCNN(widths, pooled_width, k).to(dtype)
     for layer in (*factored.layers, factored.pool):
         torch.nn.init.uniform_(layer.norm.weight, 0.2, 2)
@@ -18,7 +21,7 @@ def twins(widths=(6, 7, 9), pooled_width=11, k=5, dtype=torch.float64):
         layer.norm.weight.data[::2] *= -1  # scales of both signs
     textbook = TextbookDGCNN(widths, pooled_width, k).to(dtype)
     textbook.copy_from(factored)
-    return factored, textbook
+    return factored.to(device), textbook.to(device)
 
 
 def assert_same_step(factored, textbook, points, **tolerance):
@@ -39,27 +42,27 @@ def assert_same_step(factored, textbook, points, **tolerance):
 
 @pytest.mark.parametrize("duplicates", [False, True])
 @pytest.mark.parametrize("size", [5, 70])
-def test_equals_the_textbook_network(both_paths, size, duplicates):
-    factored, textbook = twins()
+def test_equals_the_textbook_network(device, size, duplicates):
+    factored, textbook = twins(device=device)
     for training in (True, True, False):
-        points = torch.randn(3, size, 3, dtype=torch.float64) + 2
+        points = torch.randn(3, size, 3, dtype=torch.float64, device=device) + 2
         if duplicates:
             points[:, -(size // 3) :] = points[:, : size // 3]
         assert_same_step(factored.train(training), textbook.train(training), points, **EXACT)
 
 
-def test_input_gradients_equal_the_textbook_network(both_paths):
-    points = torch.randn(2, 40, 3, dtype=torch.float64, requires_grad=True)
-    ours, theirs = (torch.autograd.grad(network(points).square().sum(), points)[0] for network in twins())
+def test_input_gradients_equal_the_textbook_network(device):
+    points = torch.randn(2, 40, 3, dtype=torch.float64, device=device, requires_grad=True)
+    ours, theirs = (torch.autograd.grad(network(points).square().sum(), points)[0] for network in twins(device=device))
     torch.testing.assert_close(ours, theirs, **EXACT)
 
 
-def test_cumulative_statistics_equal_the_textbook_network(both_paths):
-    factored, textbook = twins()
+def test_cumulative_statistics_equal_the_textbook_network(device):
+    factored, textbook = twins(device=device)
     for module in (*factored.modules(), *textbook.modules()):
         module.momentum = None
     for _ in range(3):
-        assert_same_step(factored, textbook, torch.randn(2, 20, 3, dtype=torch.float64), **EXACT)
+        assert_same_step(factored, textbook, torch.randn(2, 20, 3, dtype=torch.float64, device=device), **EXACT)
 
 
 def test_the_default_is_the_papers_size():
@@ -84,10 +87,10 @@ def test_pointnet_equals_its_layers_applied_plainly(both_paths):
     torch.testing.assert_close(network(points), plain.relu().view(3, 20, 9).amax(1), **EXACT)
 
 
-def test_a_nan_point_shows_in_the_output(both_paths):
-    points = torch.randn(2, 30, 3)
+def test_a_nan_point_shows_in_the_output(device):
+    points = torch.randn(2, 30, 3, device=device)
     points[0, 7] = torch.nan
-    features = DGCNN((8, 8), 16, 4).eval()(points)
+    features = DGCNN((8, 8), 16, 4).to(device).eval()(points)
     assert features[0].isnan().any() and features[1].isfinite().all()
 
 
@@ -98,27 +101,45 @@ def test_misuse_is_named():
         torch.nn.SyncBatchNorm.convert_sync_batchnorm(DGCNN())(torch.randn(2, 64, 3))
 
 
-def test_compiles_as_one_graph_to_the_same_results():
-    factored, textbook = twins(widths=(6, 7))
+def test_compiles_as_one_graph_to_the_same_results(device):
+    torch.compiler.reset()
+    factored, textbook = twins(widths=(6, 7), device=device)
     factored.compile(fullgraph=True, backend="aot_eager")
-    assert_same_step(factored, textbook, torch.randn(2, 30, 3, dtype=torch.float64), **EXACT)
+    assert_same_step(factored, textbook, torch.randn(2, 30, 3, dtype=torch.float64, device=device), **EXACT)
 
 
-@pytest.mark.cuda
-def test_equals_the_textbook_network_on_cuda():
-    factored, textbook = (network.cuda() for network in twins())
-    assert_same_step(factored, textbook, torch.randn(3, 70, 3, dtype=torch.float64, device="cuda"), **EXACT)
-
-
-def test_both_paths_agree_in_float32_at_a_size_that_uses_onednn():
-    layer = DGCNN((64, 64), 128).layers[1]
-    features = torch.randn(4, 512, 64, requires_grad=True)
+@pytest.mark.parametrize("place", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_both_paths_agree_in_float32_at_a_size_that_uses_the_fast_products(place):
+    network = DGCNN((64, 64), 256).to(place)
+    features = torch.randn(16, 1024 if place == "cuda" else 128, 64, device=place, requires_grad=True)
     neighbours = ops.nearest_neighbours(features, 20)
 
     def step():
-        outputs = layer(features, neighbours)
-        return outputs, *torch.autograd.grad(outputs.square().mean(), (features, layer.linear.weight))
+        outputs = network.layers[1](features, neighbours)
+        pooled = network.pool(torch.cat([features, features.cos()], -1))
+        loss = outputs.square().mean() + pooled.square().mean() / 100
+        return outputs, pooled, *torch.autograd.grad(loss, (features, network.layers[1].linear.weight))
 
     fast = step()
     with ops.pytorch_only():
         torch.testing.assert_close(fast, step(), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("kind", [DGCNN, EdgePyramid, PointNet])
+@pytest.mark.parametrize("per_point", [False, True])
+def test_replayed_passes_equal_plain_ones(kind, per_point):
+    plain = kind((8, 8), 16, per_point=per_point, head_widths=(8, 8)).to("cuda", torch.float64)
+    recorded = copy.deepcopy(plain)
+    for step in range(8):
+        clouds = torch.randn(3, 4, 50, 3, dtype=torch.float64, device="cuda")
+        for network, run in ((plain, plain), (recorded, partial(replay.replayed, recorded))):
+            torch.manual_seed(step)  # for dropout
+            network.zero_grad()
+            run(clouds[0])  # a pass whose result is dropped must free its recording
+            loss = (run(clouds[1]).square() + run(clouds[2]).sin()).mean()
+            loss.backward(retain_graph=True)
+            loss.backward()
+            torch.optim.SGD(network.parameters(), 0.01).step()
+        torch.testing.assert_close(recorded.state_dict(), plain.state_dict(), **EXACT)
+    assert len(replay._recordings[recorded].passes) == 2

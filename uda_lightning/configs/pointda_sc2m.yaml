@@ -19,6 +19,5 @@ data:
     batch_size: 8
     eval_batch_size: 32
     epoch_ends_with: shorter
-    num_workers: 2
 trainer:
   max_epochs: 100

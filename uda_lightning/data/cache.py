@@ -43,7 +43,7 @@ class CachedRows:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.rows: NDArray = np.load(path, mmap_mode="r")
+        self.rows: NDArray = np.asarray(np.load(path, mmap_mode="r"))
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return CachedRows, (self.path,)

@@ -210,8 +210,7 @@ class PairedDataModule(L.LightningDataModule):
         if self.class_names is not None:
             return len(self.class_names)
         samples = DomainSamples(self.splits(Domain.SOURCE).unaugmented, Domain.SOURCE)
-        batches = DataLoader(samples, batch_size=64, collate_fn=list, generator=torch.Generator())
-        return 1 + max(int(sample.labels.max()) for batch in batches for sample in batch)
+        return 1 + max(int(samples[row].labels.max()) for row in range(len(samples)))  # type: ignore[union-attr]
 
     @cached_property
     def per_point(self) -> bool:

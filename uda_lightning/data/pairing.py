@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset, DistributedSampler, default_collate
+from torch.utils.data import Dataset, DistributedSampler, Subset, default_collate
 
 from uda_lightning.data.batches import (
     IGNORED,
@@ -25,6 +25,29 @@ from uda_lightning.data.batches import (
 from uda_lightning.errors import DataError, some_of
 
 Draw = tuple[int, int, int]  # source index, target index, seed
+Items = tuple[Tensor, Tensor | None]  # inputs and labels, stacked
+
+
+class ArrayDataset(Dataset):
+    """One of our own, whose items lie in an array, and so are read and augmented a whole batch at a time."""
+
+    def take(self, indices: Sequence[int]) -> Items:
+        """It draws from torch's generator only."""
+        raise NotImplementedError
+
+    def __getitem__(self, index: int) -> Any:
+        inputs, labels = self.take([index])
+        return inputs[0] if labels is None else (inputs[0], labels[0] if labels.ndim > 1 else int(labels))
+
+
+def labels_at(labels: Sequence[int | None] | None, rows: Sequence[int]) -> Tensor | None:
+    return None if labels is None else torch.tensor([IGNORED if labels[row] is None else labels[row] for row in rows])
+
+
+def _batch_reader(dataset: Dataset) -> Callable[[Sequence[int]], Items] | None:
+    if type(dataset) is Subset and (take := _batch_reader(dataset.dataset)):
+        return lambda indices: take([dataset.indices[index] for index in indices])
+    return dataset.take if isinstance(dataset, ArrayDataset) else None
 
 
 def size_of(dataset: Dataset) -> int:
@@ -36,6 +59,13 @@ def _seed_generators(seed: int) -> None:
     torch.default_generator.manual_seed(seed)
     np.random.seed(seed % 2**32)  # noqa: NPY002
     random.seed(seed)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 @contextmanager
@@ -84,10 +114,15 @@ def _unpack(item: Any) -> tuple[Tensor, Any]:
     return _as_input(inputs), label
 
 
-def _source_sample(dataset: Dataset, index: int, extra_views: int = 0) -> SourceBatch:
-    inputs, label = _unpack(dataset[index])
+def _required(label: Any, index: int) -> Any:
     if label is None:
         raise DataError(f"Source item {index} has no label: the source must give (input, label) pairs.")
+    return label
+
+
+def _source_sample(dataset: Dataset, index: int, extra_views: int = 0) -> SourceBatch:
+    inputs, label = _unpack(dataset[index])
+    label = _required(label, index)
     views = tuple(_unpack(dataset[index])[0] for _ in range(extra_views))
     return SourceBatch(inputs, _as_label(label), torch.tensor(index), views)
 
@@ -98,6 +133,8 @@ def _target_sample(dataset: Dataset, index: int, extra_views: int = 0) -> Target
 
 
 def collate(samples: Sequence[Any]) -> Any:
+    if hasattr(samples, "_fields"):  # it was read as a batch
+        return samples
     first = samples[0]
     if isinstance(first, PairedBatch | LabelledPairedBatch):
         return type(first)(*map(collate, zip(*samples, strict=True)))
@@ -127,12 +164,28 @@ class PairedSamples(Dataset):
         self.source, self.target, self.extra_views = source, target, extra_views
         self.given = list((given or {}).items())
 
-    def __getitems__(self, draws: list[Draw]) -> list[PairedBatch | LabelledPairedBatch]:
-        with _keeping_generators():
-            return [self._pair(draw) for draw in draws]
+    def __getitems__(self, draws: list[Draw]) -> Any:
+        """What `collate` takes."""
+        of_source, of_target = _batch_reader(self.source), _batch_reader(self.target)
+        if of_source is None or of_target is None:
+            with _keeping_generators():
+                return [self._pair(draw) for draw in draws]
+        sources, targets, seeds = zip(*draws, strict=True)
+        with _seeded(seeds[0]):
+            (inputs, labels), *views = (of_source(sources) for _ in range(1 + self.extra_views))
+            labels = _required(labels, sources[0])
+            source = SourceBatch(inputs, labels, torch.tensor(sources), tuple(view for view, _ in views))
+            inputs, *others = (of_target(targets)[0] for _ in range(1 + self.extra_views))
+            target = TargetBatch(inputs, torch.tensor(targets), tuple(others))
+            if not self.given:
+                return PairedBatch(source, target)
+            rows, given = zip(*(self.given[seed % len(self.given)] for seed in seeds), strict=True)
+            labelled = SourceBatch(of_target(rows)[0], torch.tensor(given), torch.tensor(rows))
+            return LabelledPairedBatch(source, target, labelled)
 
     def __getitem__(self, draw: Draw) -> PairedBatch | LabelledPairedBatch:
-        return self.__getitems__([draw])[0]
+        with _keeping_generators():
+            return self._pair(draw)
 
     def _pair(self, draw: Draw) -> PairedBatch | LabelledPairedBatch:
         source_index, target_index, seed = draw
@@ -169,12 +222,22 @@ class DomainSamples(Dataset):
     def __len__(self) -> int:
         return size_of(self.dataset)
 
-    def __getitems__(self, indices: list[int]) -> list[SourceBatch | TargetBatch | ScoredTargetBatch]:
-        with _keeping_generators():
-            return [self._sample(index) for index in indices]
+    def __getitems__(self, indices: list[int]) -> Any:
+        """What `collate` takes."""
+        if (take := _batch_reader(self.dataset)) is None:
+            with _keeping_generators():
+                return [self._sample(index) for index in indices]
+        with _seeded(indices[0]):
+            (inputs, labels), places = take(indices), torch.tensor(indices)
+        if self.domain is Domain.SOURCE:
+            return SourceBatch(inputs, _required(labels, indices[0]), places)
+        if self.scored and labels is not None:
+            return ScoredTargetBatch(inputs, labels, places)
+        return TargetBatch(inputs, places)
 
     def __getitem__(self, index: int) -> SourceBatch | TargetBatch | ScoredTargetBatch:
-        return self.__getitems__([index])[0]
+        with _keeping_generators():
+            return self._sample(index)
 
     def _sample(self, index: int) -> SourceBatch | TargetBatch | ScoredTargetBatch:
         _seed_generators(index)
@@ -192,7 +255,8 @@ def spread_rows(dataset: Dataset, count: int) -> list[int]:
 
 def spread_samples(dataset: Dataset, domain: Domain, count: int) -> list[Any]:
     """A few samples from all over a data set, with any labels, for a look at it."""
-    return DomainSamples(dataset, domain, scored=True).__getitems__(spread_rows(dataset, count))
+    samples = DomainSamples(dataset, domain, scored=True)
+    return [samples[row] for row in spread_rows(dataset, count)]
 
 
 class PairSampler(DistributedSampler):

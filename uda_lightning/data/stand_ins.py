@@ -1,12 +1,13 @@
 """What a checkpoint keeps of the source's features, and the stand-ins that are drawn from that."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset
 
 from uda_lightning.data.batches import IGNORED
+from uda_lightning.data.pairing import ArrayDataset, Items
 from uda_lightning.networks import BackboneOutput
 from uda_lightning.networks.state import class_means
 
@@ -33,7 +34,7 @@ def summarise_features(features: Tensor, labels: Tensor, num_classes: int) -> Fe
     return FeatureSummary(means.clone(), counts / counts.sum(), directions, deviations)
 
 
-class StandIns(Dataset):
+class StandIns(ArrayDataset):
     """Labelled features. Without a summary they are unlabelled zeros, from which nothing is learnt."""
 
     def __init__(self, summary: FeatureSummary | None, width: int) -> None:
@@ -47,5 +48,5 @@ class StandIns(Dataset):
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
-        return self.features[index].as_subclass(BackboneOutput), self.labels[index]
+    def take(self, indices: Sequence[int]) -> Items:
+        return self.features[list(indices)].as_subclass(BackboneOutput), self.labels[list(indices)]

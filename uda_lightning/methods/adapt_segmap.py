@@ -29,7 +29,7 @@ class AdaptSegMap(AdaptationModule):
     def losses(self, batch: PairedBatch) -> Terms:
         source, target = self.encode_pair(batch)
         source_graph, target_graph = (ops.nearest_neighbours(part.inputs, self.k) for part in batch)
-        source_map, target_map = (part.logits.float().softmax(-1) for part in (source, target))
+        source_map, target_map = (part.logits.softmax(-1, self.classifier.weight.dtype) for part in (source, target))
         # Detaching one side of each loss does the work of the paper's two optimisers.
         frozen = {name: parameter.detach() for name, parameter in self.adversary.named_parameters()}
         passes_for_source = torch.func.functional_call(self.adversary, frozen, (target_map, target_graph))

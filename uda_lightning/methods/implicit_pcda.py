@@ -3,7 +3,6 @@
 from typing import Any
 
 import lightning as L
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -35,7 +34,7 @@ class ImplicitPCDA(GeometricMethod):
         return []  # real target clouds pass through the network at every step
 
     def distance_loss(self, points: Tensor, pooled: Tensor) -> Tensor:
-        queries = 2 * torch.rand(len(points), self.num_queries or 2 * points.shape[1], 3, device=points.device) - 1
+        queries = points.new_empty(len(points), self.num_queries or 2 * points.shape[1], 3).uniform_(-1, 1)
         hidden = (self.of_query(queries) + self.of_cloud(pooled)[:, None]).relu()
         # Softplus, because a final ReLU can die and leave a constant 0.
         distances = F.softplus(self.decoder(hidden)[..., 0].float(), beta=20)

@@ -1,10 +1,8 @@
 """Linear → BatchNorm → LeakyReLU → max, computed exactly without the values that the max would throw away.
 
-BatchNorm of a linear map is another linear map, whose statistics follow from the moments of the input. Once it is
-folded into the weights only LeakyReLU is left, which is monotone, so the max can come first.
+BatchNorm scales and shifts each channel, and LeakyReLU is monotone. So once the statistics are known, the max can
+come first.
 """
-
-from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -13,54 +11,28 @@ from torch import Tensor, nn
 from uda_lightning import ops
 from uda_lightning.errors import SettingError
 
-Moments = tuple[Tensor, Tensor, int]  # the input's mean, its covariance, and the number of values behind them
 
-
-@ops.full_precision
-def _fold(weight: Tensor, norm: nn.BatchNorm1d, moments: Callable[[], Moments]) -> tuple[Tensor, Tensor]:
-    """The weight and bias of `norm(weight x)`. In training this updates the running statistics as `norm` would."""
+@torch.no_grad()
+def _track(norm: nn.BatchNorm1d, mean: Tensor, variance: Tensor, count: int) -> None:
+    """Update the running statistics as `norm` would, from those of `count` values."""
     if isinstance(norm, nn.SyncBatchNorm):
         raise SettingError("The point backbones normalise each process's batch on its own: turn sync_batchnorm off.")
     assert norm.running_mean is not None and norm.running_var is not None and norm.num_batches_tracked is not None
-    if norm.training:
-        input_mean, covariance, count = moments()
-        mean = weight @ input_mean
-        variance = (ops.linear(weight, covariance) * weight).sum(1).clamp_min(0)
-        with torch.no_grad():
-            norm.num_batches_tracked += 1
-            share = norm.momentum if norm.momentum is not None else 1 / norm.num_batches_tracked.to(mean.dtype)
-            norm.running_mean += share * (mean - norm.running_mean)
-            norm.running_var += share * (variance * (count / max(count - 1, 1)) - norm.running_var)
-    else:
-        mean, variance = norm.running_mean.clone(), norm.running_var  # a later pass may update the mean in place
+    norm.num_batches_tracked.add_(1)
+    share = norm.momentum if norm.momentum is not None else 1 / norm.num_batches_tracked.to(mean.dtype)
+    norm.running_mean.lerp_(mean, share)
+    norm.running_var.lerp_(variance * (count / max(count - 1, 1)), share)
+
+
+def _running(norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
+    assert norm.running_mean is not None and norm.running_var is not None
+    return norm.running_mean.clone(), norm.running_var  # a later pass may update the mean in place
+
+
+def _fold(weight: Tensor, norm: nn.BatchNorm1d, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    """The weight and bias of `norm(weight x)`, given the statistics of `weight x`."""
     scale = norm.weight * (variance + norm.eps).rsqrt()
     return weight * scale[:, None], norm.bias - mean * scale
-
-
-@ops.full_precision
-def _point_moments(features: Tensor) -> Moments:
-    rows = features.flatten(0, 1)
-    mean = rows.mean(0)
-    # The covariance does not change with the centre, so no gradient is owed to it.
-    return mean, ops.self_gram(rows - mean.detach()) / len(rows), len(rows)
-
-
-def _edge_moments(features: Tensor, neighbours: Tensor) -> Moments:
-    """The moments of `[x_j, x_i]` over all edges, from three Gram matrices of the points."""
-    clouds, size, k = neighbours.shape
-    count = clouds * size
-    centre = features.detach().mean((0, 1))
-    centred = features - centre
-    rows = centred.flatten(0, 1)
-    around = ops.neighbour_mean(centred, neighbours).flatten(0, 1)
-    links = neighbours.flatten(1)
-    in_degree = features.new_zeros(clouds, size).scatter_add(1, links, features.new_ones(()).expand(links.shape))
-
-    of_neighbours = ops.self_gram(rows * (in_degree.view(-1, 1) / k).sqrt())
-    across = ops.gram(around, rows)
-    second = torch.cat([torch.cat([of_neighbours, across], 1), torch.cat([across.T, ops.self_gram(rows)], 1)]) / count
-    mean = torch.cat([around.sum(0), rows.sum(0)]) / count
-    return mean + centre.repeat(2), second - torch.outer(mean, mean), count * k
 
 
 class EdgeConv(nn.Module):
@@ -79,9 +51,14 @@ class EdgeConv(nn.Module):
     def forward(self, features: Tensor, neighbours: Tensor | None = None) -> Tensor:
         graph = ops.nearest_neighbours(features, self.k) if neighbours is None else neighbours
         on_difference, on_centre = self.linear.weight.chunk(2, dim=1)
-        on_pair = torch.cat([on_difference, on_centre - on_difference], dim=1)
-        weight, bias = _fold(on_pair, self.norm, lambda: _edge_moments(features, graph))
-        halves = ops.linear(features, torch.cat(weight.chunk(2, dim=1)), torch.cat([torch.zeros_like(bias), bias]))
+        weights, norm = torch.stack([on_difference, on_centre - on_difference]), self.norm
+        if norm.training:
+            halves = ops.linear(features, weights.flatten(0, 1))
+            outputs, statistics = ops.normalised_edge_max(halves, graph, norm.weight, norm.bias, norm.eps, self.slope)
+            _track(norm, statistics[0], statistics[1], graph.numel())
+            return outputs
+        weights, bias = _fold(weights, norm, *_running(norm))
+        halves = ops.linear(features, weights.flatten(0, 1), F.pad(bias, (len(bias), 0)))
         return ops.edge_max(halves, graph, self.slope)
 
 
@@ -94,6 +71,15 @@ class PooledLinear(nn.Module):
         self.linear = nn.Linear(in_width, out_width, bias=False)
         self.norm = nn.BatchNorm1d(out_width)
 
+    @ops.full_precision
+    def _statistics(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Those of a linear map follow from the moments of its input."""
+        weight, (input_mean, covariance) = self.linear.weight, ops.moments(rows)
+        mean, variance = weight @ input_mean, (ops.linear(weight, covariance) * weight).sum(1).clamp_min(0)
+        _track(self.norm, mean, variance, len(rows))
+        return mean, variance
+
     def forward(self, features: Tensor) -> Tensor:
-        weight, bias = _fold(self.linear.weight, self.norm, lambda: _point_moments(features))
+        statistics = self._statistics(features.flatten(0, 1)) if self.norm.training else _running(self.norm)
+        weight, bias = _fold(self.linear.weight, self.norm, *statistics)
         return F.leaky_relu(ops.linear_max(features, weight) + bias, self.slope)

@@ -1,9 +1,11 @@
-"""Tensor operations on point clouds. Each has a PyTorch form for any device; the hot ones have CPU kernels too."""
+"""Tensor operations on point clouds. Each has a PyTorch form for any device; the hot ones have kernels too."""
 
 from uda_lightning.ops.dispatch import full_precision, pytorch_only
+from uda_lightning.ops.edges import edge_max, normalised_edge_max
 from uda_lightning.ops.geometry import nearest_in
-from uda_lightning.ops.neighbours import edge_max, gather_points, linear_max, nearest_neighbours, neighbour_mean
-from uda_lightning.ops.products import gram, linear, self_gram
+from uda_lightning.ops.neighbours import gather_points, nearest_neighbours
+from uda_lightning.ops.pooling import linear_max
+from uda_lightning.ops.products import linear, moments
 from uda_lightning.ops.sampling import farthest_points
 
 __all__ = [
@@ -11,12 +13,11 @@ __all__ = [
     "farthest_points",
     "full_precision",
     "gather_points",
-    "gram",
     "linear",
     "linear_max",
+    "moments",
     "nearest_in",
     "nearest_neighbours",
-    "neighbour_mean",
+    "normalised_edge_max",
     "pytorch_only",
-    "self_gram",
 ]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from uda_lightning.data.batches import IGNORED, Domain
+from uda_lightning.data.batches import Domain
 from uda_lightning.data.cache import CachedRows, cached_rows, content_hash, fingerprint
 from uda_lightning.data.catalog import Catalog, Sample, scan_folder
 from uda_lightning.data.files import FileDataModule
@@ -22,6 +22,7 @@ from uda_lightning.data.images.readers import IMAGE_SUFFIXES, decode, in_8_bits
 from uda_lightning.data.images.survey import measured_range
 from uda_lightning.data.list_files import LIST_SUFFIXES, read_list
 from uda_lightning.data.needs import InputNeeds
+from uda_lightning.data.pairing import ArrayDataset, Items, labels_at
 from uda_lightning.data.workers import all_or_errors, attempt_all
 from uda_lightning.errors import DataError
 from uda_lightning.networks import BackboneOutput
@@ -45,24 +46,30 @@ class Images(Dataset):
         labels: Sequence[int | None] | None,
         preparation: ImagePreparation,
         augmentation: Augmentation,
-        features: CachedRows | None,
     ) -> None:
         self.samples, self.rows, self.labels = samples, rows, labels
-        self.preparation, self.augmentation, self.features = preparation, augmentation, features
+        self.preparation, self.augmentation = preparation, augmentation
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: int) -> Tensor | tuple[Tensor, int]:
         row = self.rows[index]
-        if self.features is None:
-            inputs = self.preparation(self.samples[row].path, self.augmentation)
-        else:
-            inputs = torch.from_numpy(self.features.rows[row]["features"].copy()).as_subclass(BackboneOutput)
-        if self.labels is None:
-            return inputs
-        label = self.labels[row]
-        return inputs, IGNORED if label is None else label
+        inputs, labels = self.preparation(self.samples[row].path, self.augmentation), labels_at(self.labels, [row])
+        return inputs if labels is None else (inputs, int(labels))
+
+
+class CachedFeatures(ArrayDataset):
+    def __init__(self, features: CachedRows, rows: list[int], labels: Sequence[int | None] | None) -> None:
+        self.features, self.rows, self.labels = features, rows, labels
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, indices: Sequence[int]) -> Items:
+        rows = [self.rows[index] for index in indices]
+        features = torch.from_numpy(self.features.rows["features"][rows])
+        return features.as_subclass(BackboneOutput), labels_at(self.labels, rows)
 
 
 class ImageDataModule(FileDataModule):
@@ -162,8 +169,7 @@ class ImageDataModule(FileDataModule):
             self._features[domain] = cached_features(samples, preparation, self.needs.frozen_backbone, self.device)
         elif training and domain is Domain.SOURCE:
             self.content_keys(domain)
-        labelled = any(labels[row] is not None for row in rows)
-        augmentation = self.augmentation if training else "none"
-        return Images(
-            samples, rows, labels if labelled else None, preparation, augmentation, self._features.get(domain)
-        )
+        known = labels if any(labels[row] is not None for row in rows) else None
+        if domain in self._features:
+            return CachedFeatures(self._features[domain], rows, known)
+        return Images(samples, rows, known, preparation, self.augmentation if training else "none")

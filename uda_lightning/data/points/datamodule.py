@@ -21,6 +21,7 @@ from uda_lightning.data.catalog import Catalog, Sample, scan_folder
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.data.needs import InputNeeds
 from uda_lightning.data.paired import FOR_CLASSIFICATION, Splits
+from uda_lightning.data.pairing import ArrayDataset, Items, labels_at
 from uda_lightning.data.points.array_files import OpenStack
 from uda_lightning.data.points.cloud import AUTO
 from uda_lightning.data.points.preparation import Normalization, PointPreparation, UpAxis, served_points
@@ -40,15 +41,15 @@ class CloudSummary(NamedTuple):
 
 
 def augmented(points: Tensor, rotate: bool, jitter: float) -> Tensor:
-    """The benchmarks' augmentation: a rotation about z, and clipped jitter."""
+    """The benchmarks' augmentation of `(..., N, 3)`: a rotation about z, and clipped jitter."""
     if rotate:
-        angle = 2 * math.pi * torch.rand(()).item()
-        cos, sin = math.cos(angle), math.sin(angle)
-        points = points @ torch.tensor([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]], dtype=points.dtype)
-    return points + torch.randn_like(points).clamp_(-2, 2).mul_(jitter) if jitter else points
+        angles = 2 * math.pi * torch.rand(points.shape[:-2], dtype=points.dtype)
+        cos, sin, zero = angles.cos(), angles.sin(), torch.zeros_like(angles)
+        points = points @ torch.stack([cos, sin, zero, -sin, cos, zero, zero, zero, zero + 1], -1).unflatten(-1, (3, 3))
+    return torch.randn_like(points).clamp_(-2, 2).mul_(jitter).add_(points) if jitter else points
 
 
-class PreparedClouds(Dataset):
+class PreparedClouds(ArrayDataset):
     """Rows of the cache."""
 
     def __init__(
@@ -69,17 +70,14 @@ class PreparedClouds(Dataset):
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, index: int) -> Tensor | tuple[Tensor, Tensor | int]:
-        record = self.cache.rows[self.rows[index]]
-        points = augmented(torch.from_numpy(record["points"][: self.num_points].copy()), self.rotate, self.jitter)
-        if self.label_ids is not None:
-            matches = record["labels"][: self.num_points, None] == self.label_ids
-            is_labelled = self.has_point_labels is None or self.has_point_labels[self.rows[index]]
-            return points, torch.from_numpy(np.where(matches.any(1) & is_labelled, matches.argmax(1), IGNORED))
-        if self.labels is None:
-            return points
-        label = self.labels[self.rows[index]]
-        return points, IGNORED if label is None else label
+    def take(self, indices: Sequence[int]) -> Items:
+        rows, records = [self.rows[index] for index in indices], self.cache.rows
+        points = augmented(torch.from_numpy(records["points"][rows, : self.num_points]), self.rotate, self.jitter)
+        if self.label_ids is None:
+            return points, labels_at(self.labels, rows)
+        matches = records["labels"][rows, : self.num_points, None] == self.label_ids
+        is_labelled = self.has_point_labels is None or self.has_point_labels[rows, None]
+        return points, torch.from_numpy(np.where(matches.any(-1) & is_labelled, matches.argmax(-1), IGNORED))
 
 
 class PointCloudDataModule(FileDataModule):
