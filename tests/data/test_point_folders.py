@@ -12,7 +12,7 @@ import torch
 
 from tests.support import CLASSES, write_bodies, write_clouds, write_shards
 from uda_lightning.data import IGNORED, Domain, PointCloudDataModule
-from uda_lightning.data.cache import cached_rows
+from uda_lightning.data.cache import cached_array
 from uda_lightning.data.points import records
 from uda_lightning.errors import DataError
 
@@ -145,13 +145,13 @@ def test_parallel_and_serial_preparation_agree(monkeypatch):
 
 BUILDER = """
 import sys, numpy as np
-from uda_lightning.data.cache import cached_rows
+from uda_lightning.data.cache import cached_array
 def rows():
     yield np.zeros(50_000, np.int64)
     print("halfway", flush=True)
     sys.stdin.readline()
     yield np.ones(50_000, np.int64)
-cached_rows(sys.argv[1], 100_000, np.dtype(np.int64), rows)
+cached_array(sys.argv[1], 100_000, np.dtype(np.int64), rows)
 """
 
 
@@ -164,7 +164,7 @@ def test_a_second_builder_waits_for_the_first_or_takes_over_from_a_dead_one(kill
     ) as first:
         assert first.stdout.readline().strip() == b"halfway"
         threading.Timer(0.3, (lambda: first.send_signal(signal.SIGKILL)) if killed else first.stdin.close).start()
-        rows = cached_rows(f"key{killed}", 100_000, np.dtype(np.int64), lambda: [np.full(100_000, 7)]).rows
+        rows = cached_array(f"key{killed}", 100_000, np.dtype(np.int64), lambda: [np.full(100_000, 7)]).rows
     assert rows.sum() == (700_000 if killed else 50_000)
 
 

@@ -8,10 +8,12 @@ import lightning as L
 from torch import Tensor
 
 from uda_lightning.callbacks.pools import Pools
-from uda_lightning.callbacks.support import class_names_of, log_values
-from uda_lightning.data import Domain, SourceBatch
+from uda_lightning.callbacks.scene_scores import scene_confusion
+from uda_lightning.callbacks.support import class_names_of, log_values, model_of
+from uda_lightning.data import Domain, SceneDataModule, SourceBatch
 from uda_lightning.errors import DataError, require
 from uda_lightning.evaluation import Outputs, gather_outputs, label_free_scores, labelled_scores, open_set_scores
+from uda_lightning.evaluation.metrics import confusion_matrix, scene_scores
 from uda_lightning.training import DomainModel
 
 _COLLAPSED_SHARE = 0.9
@@ -40,12 +42,14 @@ class Evaluation(L.Callback):
     Attributes:
         outputs: The latest evaluation's outputs for each domain.
         scores: Its scores.
+        scene_confusions: For scenes, the counts behind them. A test's are of whole files, and a validation's of tiles.
         history: The scores of every validation, each with its `epoch`.
     """
 
     def __init__(self) -> None:
         self.outputs: dict[Domain, Outputs] = {}
         self.scores: dict[str, float] = {}
+        self.scene_confusions: dict[Domain, Tensor] = {}
         self.history: list[dict[str, float]] = []
         self._batches: dict[Domain, list[Outputs]] = defaultdict(list)
         self._previous_predictions: Tensor | None = None
@@ -74,12 +78,24 @@ class Evaluation(L.Callback):
 
     on_test_batch_end = on_validation_batch_end
 
+    def _score_scenes(self, trainer: L.Trainer, data: SceneDataModule, domain: Domain, tiles: Outputs) -> None:
+        if trainer.testing:
+            confusion = scene_confusion(trainer, model_of(trainer), data, domain)
+        elif tiles.labels is not None:
+            confusion = confusion_matrix(tiles.predictions, tiles.labels, data.num_classes)
+        else:
+            return
+        self.scene_confusions[domain] = confusion
+        self.scores |= {f"{domain}_{name}": value for name, value in scene_scores(confusion, data.class_names).items()}
+
     def _score(self, module: L.LightningModule) -> None:
         gathered = {domain: gather_outputs(self._batches.pop(domain, [])) for domain in Domain}
         self.outputs = {domain: outputs for domain, outputs in gathered.items() if outputs is not None}
-        self.scores = {}
+        self.scores, data = {}, getattr(module.trainer, "datamodule", None)
         for domain, outputs in self.outputs.items():
-            if outputs.labels is not None:
+            if isinstance(data, SceneDataModule):
+                self._score_scenes(module.trainer, data, domain, outputs)
+            elif outputs.labels is not None:
                 if outputs.labels.shape != outputs.predictions.shape:
                     raise DataError(
                         f"The {domain}'s labels have shape {tuple(outputs.labels.shape)} but the predictions "

@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, Dataset
 from uda_lightning.callbacks.source_augmentation import SourceAugmentation
 from uda_lightning.callbacks.support import callbacks_of, keeping_generators, paired_data, reseed
 from uda_lightning.data import Domain, SourceBatch
+from uda_lightning.data.pairing import random_rows, size_of
 from uda_lightning.errors import SettingError
 from uda_lightning.evaluation import Outputs, gather_outputs
 from uda_lightning.networks import SampleValues
@@ -52,6 +53,12 @@ def device_batches(trainer: L.Trainer, loader: DataLoader) -> Iterator[Any]:
     for number, batch in enumerate(loader):
         reseed(trainer, 1 << 30, number)  # a place that no training step has
         yield trainer.strategy.batch_to_device(trainer.precision_plugin.convert_input(batch))
+
+
+def some_rows(trainer: L.Trainer, domain: Domain, limit: int | None) -> list[int] | None:
+    """A fixed part of a domain's training split, or None for all of it."""
+    dataset = paired_data(trainer).splits(domain).train
+    return None if limit is None or size_of(dataset) <= limit else sorted(random_rows(dataset, limit))
 
 
 def infer(
@@ -111,7 +118,9 @@ class Pools:
 
     @cached_property
     def source(self) -> Outputs:
-        return infer(self.trainer, Domain.SOURCE)
+        return infer(
+            self.trainer, Domain.SOURCE, some_rows(self.trainer, Domain.SOURCE, paired_data(self.trainer).pool_limit)
+        )
 
     @cached_property
     def target(self) -> Outputs:

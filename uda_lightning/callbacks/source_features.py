@@ -1,24 +1,14 @@
 """Either domain in the backbone's own features, from which classes are estimated and the source is summarised."""
 
 import lightning as L
-import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from uda_lightning.callbacks.pools import infer
+from uda_lightning.callbacks.pools import infer, some_rows
 from uda_lightning.callbacks.support import model_of, paired_data
 from uda_lightning.data import Domain
-from uda_lightning.data.pairing import size_of
 from uda_lightning.evaluation import Outputs
-
-
-def some_rows(trainer: L.Trainer, domain: Domain, limit: int | None) -> list[int] | None:
-    """A fixed part of a domain's training split, or None for all of it."""
-    size = size_of(paired_data(trainer).splits(domain).train)
-    return (
-        None if limit is None or size <= limit else sorted(np.random.default_rng(0).permutation(size)[:limit].tolist())
-    )
 
 
 def backbone_features(

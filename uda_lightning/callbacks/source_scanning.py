@@ -1,30 +1,30 @@
 """Shows the source through the virtual sensor, for any method."""
 
 import lightning as L
-import numpy as np
 import torch
 from torch import Tensor
 
 from uda_lightning.callbacks.source_augmentation import SourceAugmentation
 from uda_lightning.callbacks.support import paired_data
 from uda_lightning.data import Domain, PairedDataModule
-from uda_lightning.data.pairing import DomainSamples, collate
+from uda_lightning.data.pairing import DomainSamples, collate, random_rows
 from uda_lightning.errors import require
 from uda_lightning.transforms import VirtualSensor, fit_sensor
+from uda_lightning.transforms.sensor import NOT_CLOUDS
 
 _FITTED_CLOUDS = 512
 
 
 def _some_clouds(data: PairedDataModule, domain: Domain) -> Tensor:
     samples = DomainSamples(data.splits(domain).unaugmented, domain)
-    rows = np.random.default_rng(0).permutation(len(samples))[:_FITTED_CLOUDS].tolist()
-    clouds = collate(samples.__getitems__(rows)).inputs
-    require(clouds.shape[2:] == (3,), "scan_like is for point clouds of shape (points, 3): set it to 0.")
-    return clouds
+    clouds = collate(samples.__getitems__(random_rows(samples, _FITTED_CLOUDS))).inputs
+    require(clouds.shape[2:] == (3 + data.num_attributes,), NOT_CLOUDS)
+    return clouds[..., :3]
 
 
 def sensor_for(data: PairedDataModule, probability: float, fitted: bool, seed: int = 0) -> VirtualSensor:
     """A sensor whose scans are prepared as the data's clouds are and, if `fitted`, look like the target's."""
+    require(data.modality != "scenes", "scan_like is for objects, and not for scenes: set it to 0.")
     preprocessing, settings = data.preprocessing or {}, None
     if fitted:
         # On the CPU and from a seed, so that every process, and a resumed run, finds the same settings.

@@ -7,7 +7,8 @@ import lightning as L
 import torch
 from torch import Tensor
 
-from uda_lightning.callbacks.source_features import backbone_features, labelled_features, some_rows
+from uda_lightning.callbacks.pools import some_rows
+from uda_lightning.callbacks.source_features import backbone_features, labelled_features
 from uda_lightning.callbacks.support import find_callback, log_values, model_of, paired_data
 from uda_lightning.data import IGNORED, Domain, PairedBatch
 from uda_lightning.data.stand_ins import summarise_features

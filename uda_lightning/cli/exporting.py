@@ -6,6 +6,8 @@ from pathlib import Path
 from uda_lightning.cli.checkpoint_options import checkpoint_parser, load_model
 from uda_lightning.errors import require
 from uda_lightning.inference import export_onnx
+from uda_lightning.inference.export import FOR_SCENES
+from uda_lightning.inference.prediction import is_for_scenes
 from uda_lightning.writing import refuse_to_replace
 
 
@@ -20,6 +22,6 @@ def export(arguments: list[str]) -> int:
     refuse_to_replace([] if options.overwrite else [options.output])
     for exporter in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(exporter).setLevel(logging.ERROR)
-    export_onnx(load_model(options), options.output, overwrite=options.overwrite)
-    print(f"Wrote {options.output}.")
+    export_onnx(model := load_model(options), options.output, overwrite=options.overwrite)
+    print(f"Wrote {options.output}.", *[FOR_SCENES] * is_for_scenes(model))
     return 0

@@ -97,7 +97,7 @@ def _virtual_scans(data: PointCloudDataModule, samples: list[Sample], fitted: bo
         clouds = data.dataset(Domain.SOURCE, rows, training=True)
         points = torch.stack([split_item(clouds[place])[0] for place in range(len(rows))])
         scans, _ = sensor_for(data, 1.0, fitted)(points, torch.zeros(len(rows)))
-    return [(_caption(sample), scan) for sample, scan in zip(samples, scans.numpy(), strict=True)]
+    return [(_caption(sample), scan) for sample, scan in zip(samples, scans[..., :3].numpy(), strict=True)]
 
 
 def _caption(sample: Sample) -> str:

@@ -8,8 +8,8 @@ from uda_lightning.cli.allocator import keep_freed_memory
 from uda_lightning.cli.checkpoint_options import checkpoint_parser, load_model
 from uda_lightning.errors import DataError, require
 from uda_lightning.inference import Prediction
-from uda_lightning.inference.prediction import find_samples, predict_each, preparation_of
-from uda_lightning.inference.saving import clouds_beside, features_beside, write_labelled_cloud, write_predictions
+from uda_lightning.inference.prediction import find_samples, is_for_scenes, predict_each, preparation_of
+from uda_lightning.inference.saving import CLOUD_SUFFIXES, clouds_beside, features_beside, save_cloud, write_predictions
 from uda_lightning.inference.suspicions import Suspicions
 from uda_lightning.writing import refuse_to_replace
 
@@ -21,7 +21,7 @@ def predict(arguments: list[str]) -> int:
         "--output",
         type=Path,
         default=Path("predictions.csv"),
-        help="a .csv file; labelled clouds go in a folder of the same name, or for a single cloud give a .ply file",
+        help="a .csv file; labelled clouds go in a folder of the same name, or for a single cloud give .ply, .las or .laz",
     )
     parser.add_argument("--probabilities", action="store_true", help="add a column for each class")
     parser.add_argument("--features", action="store_true", help="also write <output>.features.npy, row for row")
@@ -34,10 +34,10 @@ def predict(arguments: list[str]) -> int:
     found = [item for location in options.input for item in find_samples(location, preparation_of(model))]
     errors = [item for item in found if isinstance(item, DataError)]
     samples = [item for item in found if not isinstance(item, DataError)]
-    is_one_cloud = model.per_point and output.suffix.lower() == ".ply"
+    is_one_cloud = model.per_point and output.suffix.lower() in CLOUD_SUFFIXES
     require(
         is_one_cloud or output.suffix.lower() == ".csv",
-        "--output must end in .csv, or in .ply for one segmented cloud.",
+        "--output must end in .csv, or in .ply, .las or .laz for one segmented cloud.",
     )
     paths, writes_clouds = [sample.path for sample in samples], model.per_point and not is_one_cloud
     _protect_files(output, options.input, list(dict.fromkeys(paths)), writes_clouds, options.overwrite)
@@ -58,16 +58,18 @@ def predict(arguments: list[str]) -> int:
             raise DataError("\n".join(map(str, errors)))
 
     if is_one_cloud:
-        require(len(samples) == 1, f"A .ply output holds one cloud, but there are {len(samples)}: give a .csv output.")
+        require(
+            len(samples) == 1,
+            f"A {output.suffix} output holds one cloud, but there are {len(samples)}: give a .csv output.",
+        )
         require(
             not options.probabilities and not options.features, "--probabilities and --features need a .csv output."
         )
         (prediction,), count = predictions(), 1
-        write_labelled_cloud(output, prediction, model.class_names, options.overwrite)
+        save_cloud(prediction, output, options.overwrite)
     else:
-        count = write_predictions(
-            output, predictions(), model.class_names, options.probabilities, options.features, paths, options.overwrite
-        )
+        choices = options.probabilities, options.features, paths, options.overwrite, is_for_scenes(model)
+        count = write_predictions(output, predictions(), model.class_names, *choices)
     for error in errors:
         print(error, file=sys.stderr)
     clouds = f", and labelled clouds to {clouds_beside(output)}/" if writes_clouds else ""

@@ -19,6 +19,7 @@ from uda_lightning.data.in_memory import ImageDatasets, PointDatasets
 from uda_lightning.data.paired import PairedDataModule, Splits
 from uda_lightning.data.points.datamodule import PointCloudDataModule
 from uda_lightning.data.points.readers import read_points
+from uda_lightning.data.scenes.datamodule import SceneDataModule
 
 __all__ = [
     "IGNORED",
@@ -38,6 +39,7 @@ __all__ = [
     "PointDA10",
     "PointDatasets",
     "PointSegDA",
+    "SceneDataModule",
     "ScoredTargetBatch",
     "SourceBatch",
     "Splits",

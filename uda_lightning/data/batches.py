@@ -10,7 +10,7 @@ from torch import Tensor
 
 IGNORED = -100  # a label that counts in no loss and no score
 UNKNOWN = "unknown"  # the class name of a sample that belongs to none of the source's
-Modality = Literal["points", "images"]
+Modality = Literal["points", "images", "scenes"]
 
 
 class Domain(StrEnum):

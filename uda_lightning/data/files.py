@@ -179,12 +179,15 @@ class FileDataModule(PairedDataModule):
             return [None if hidden else label for label, hidden in zip(labels, is_given, strict=True)]
         return labels
 
+    def holds_out_samples(self, domain: Domain) -> bool:
+        return domain is Domain.SOURCE and all(sample.split == "train" for sample in self.catalog(domain).samples)
+
     def split_rows(self, domain: Domain) -> dict[str, list[int]]:
         """The catalog's rows in each split that has any."""
         samples = self.catalog(domain).samples
         rows: dict[str, list[int]] = {}
         seen: Counter[object] = Counter()
-        holds_out = domain is Domain.SOURCE and all(sample.split == "train" for sample in samples)
+        holds_out = self.holds_out_samples(domain)
         for row, sample in enumerate(samples):
             seen[sample.label] += 1
             held_out = holds_out and seen[sample.label] % HELD_OUT_EVERY == 0

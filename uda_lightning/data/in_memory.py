@@ -21,6 +21,8 @@ from uda_lightning.data.needs import InputNeeds
 from uda_lightning.data.paired import PairedDataModule, Splits
 from uda_lightning.data.pairing import DomainSamples, size_of, split_item, spread_rows
 from uda_lightning.data.points.arrays import from_array
+from uda_lightning.data.points.attributes import Attribute
+from uda_lightning.data.points.cloud import Cloud
 from uda_lightning.data.points.columns import parse_layout
 from uda_lightning.data.points.datamodule import PointCloudDataModule, augmented
 from uda_lightning.data.points.preparation import Normalization, PointPreparation, PreparedCloud, UpAxis, served_points
@@ -69,13 +71,15 @@ class PointDatasets(PairedDataModule):
         remove_strays: bool = True,
         source_columns: str | None = None,
         target_columns: str | None = None,
+        attributes: list[Attribute] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(source, target, **kwargs)
-        self.preparations = {
-            Domain.SOURCE: PointPreparation(num_points, normalize, source_up_axis, remove_strays, source_columns),
-            Domain.TARGET: PointPreparation(num_points, normalize, target_up_axis, remove_strays, target_columns),
-        }
+        shared = PointPreparation(
+            num_points, normalize, remove_strays=remove_strays, attributes=tuple(attributes or ())
+        )
+        self.preparations = shared.for_domains((source_up_axis, target_up_axis), (source_columns, target_columns))
+        self.num_attributes = shared.width - 3
         self.rotate, self.jitter = rotate, jitter
 
     @property
@@ -101,8 +105,7 @@ class PointDatasets(PairedDataModule):
     @staticmethod
     def _prepare(dataset: Dataset, row: int, preparation: PointPreparation) -> PreparedCloud:
         with reading(f"item {row}"):
-            points = np.asarray(split_item(dataset[row])[0])
-            return preparation(from_array(points, None, parse_layout(preparation.columns)))
+            return preparation(_as_cloud(split_item(dataset[row])[0], preparation))
 
     def serve(self, needs: InputNeeds) -> None:
         if needs.dense_source != self.needs.dense_source:
@@ -110,10 +113,14 @@ class PointDatasets(PairedDataModule):
         super().serve(needs)
 
 
+def _as_cloud(points: Any, preparation: PointPreparation) -> Cloud:
+    return from_array(np.asarray(points), None, parse_layout(preparation.columns))
+
+
 def _prepare_cloud(
     points: Any, label: Any, preparation: PointPreparation, augment: Callable[[Tensor], Tensor], training: bool = False
 ) -> tuple[Tensor, Any]:
-    cloud = from_array(np.asarray(points), None, parse_layout(preparation.columns))
+    cloud = _as_cloud(points, preparation)
     is_per_point = np.shape(label) == (len(cloud.points),)
     prepared = preparation(replace(cloud, labels=np.asarray(label) if is_per_point else None))
     inputs = torch.from_numpy(prepared.points)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 import lightning as L
-import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, Subset
 
@@ -22,6 +21,7 @@ from uda_lightning.data.pairing import (
     PairSampler,
     Unscored,
     collate,
+    random_rows,
     size_of,
     spread_samples,
 )
@@ -82,6 +82,8 @@ class PairedDataModule(L.LightningDataModule):
 
     modality: Modality | None = None
     rotate: bool | None = None  # whether training clouds are rotated, where that is known
+    num_attributes = 0  # the values that follow a point's coordinates
+    pool_limit: int | None = None  # the most samples of the source that a pool holds
 
     def __init__(
         self,
@@ -140,7 +142,8 @@ class PairedDataModule(L.LightningDataModule):
     @property
     def keeps_pose(self) -> bool:
         """Whether a cloud's heading, place or size is meant to tell its class."""
-        return self.rotate is False or (self.preprocessing or {}).get("normalize", "unit_ball") != "unit_ball"
+        is_scaled = (self.preprocessing or {}).get("normalize", "unit_ball") == "unit_ball"
+        return self.rotate is False or not is_scaled or self.modality == "scenes"
 
     @property
     def device(self) -> torch.device:
@@ -310,6 +313,9 @@ class PairedDataModule(L.LightningDataModule):
         features = self.inherited.get("features")
         self._stand_ins = StandIns(None if features is None else FeatureSummary(**features), width)
 
+    def keep_inputs_of(self, preprocessing: Mapping[str, Any]) -> None:
+        """Take from a checkpoint whatever its network depends on, and these data would otherwise choose anew."""
+
     def prepare_target_as(self, preprocessing: Mapping[str, Any]) -> None:
         """For a test, take from a checkpoint whatever training would measure on the target."""
 
@@ -395,8 +401,7 @@ class PairedDataModule(L.LightningDataModule):
         elif self.validate_on_test:
             sets = source.test if source.val is None else source.val, whole_target
         else:
-            order = np.random.default_rng(0).permutation(size_of(target.train))
-            watched = Subset(target.unaugmented, np.sort(order[:MONITORED_SAMPLES]).tolist())
+            watched = Subset(target.unaugmented, sorted(random_rows(target.train, MONITORED_SAMPLES)))
             sets = source.test if source.val is None else source.val, watched if target.val is None else target.val
         return {domain: dataset for domain, dataset in zip(Domain, sets, strict=True) if dataset is not None}
 

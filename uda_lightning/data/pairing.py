@@ -249,6 +249,11 @@ class DomainSamples(Dataset):
         return TargetBatch(inputs, torch.tensor(index))
 
 
+def random_rows(dataset: Dataset, count: int) -> list[int]:
+    """The same every time."""
+    return np.random.default_rng(0).permutation(size_of(dataset))[:count].tolist()
+
+
 def spread_rows(dataset: Dataset, count: int) -> list[int]:
     return np.unique(np.linspace(0, size_of(dataset) - 1, count).astype(int)).tolist() if size_of(dataset) else []
 

@@ -11,15 +11,16 @@ from uda_lightning.data.catalog import Sample
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.data.images.datamodule import ImageDataModule
 from uda_lightning.data.points.datamodule import PointCloudDataModule
+from uda_lightning.data.scenes.datamodule import SceneDataModule
 from uda_lightning.data.workers import attempt_all
-from uda_lightning.errors import DataError
+from uda_lightning.errors import DataError, some_of
 
 
 class Survey(NamedTuple):
     readable: list[Sample]
     problems: list[str]
     description: str = ""  # the end of a sentence that begins "The source has"
-    point_labels: Mapping[int, int] = {}  # how many points have each id
+    point_labels: Mapping[Any, int] = {}  # how many points have each id, or class
 
 
 def _spread(values: Iterable[float], style: str = ",.0f") -> str:
@@ -41,7 +42,7 @@ def _read_all(data: FileDataModule, domain: Domain) -> Survey:
     return _sorted_out(samples, list(attempt_all(read, samples, f"Reading the {domain}")))
 
 
-def _survey_clouds(data: PointCloudDataModule, domain: Domain) -> Survey:
+def _survey_clouds(data: PointCloudDataModule | SceneDataModule, domain: Domain) -> Survey:
     try:
         found = data.summary(domain)
     except DataError as error:  # which names only the first few files
@@ -53,7 +54,15 @@ def _survey_clouds(data: PointCloudDataModule, domain: Domain) -> Survey:
         f"{_spread(found.extents.max(1), '.4g')}. Stray and invalid points removed: "
         f"{removed if found.removed_points.any() else 'none'}."
     )
-    return Survey(data.catalog(domain).samples, [], description, found.label_counts)
+    counts: Mapping[Any, int] = found.label_counts
+    if isinstance(data, SceneDataModule):
+        thinning = data.preparations[domain]
+        description += f" Voxels: {thinning.voxel_size:g}. Attributes: {some_of(thinning.attributes) or 'none'}."
+        if data.source_classes:
+            ids = data.label_map(domain).ids
+            counts = {name: count for name in ids if (count := sum(found.label_counts.get(i, 0) for i in ids[name]))}
+            description += f" Ids in no class: {some_of(data.ignored_points(domain), 30) or 'none'}."
+    return Survey(data.catalog(domain).samples, [], description, counts)
 
 
 def _survey_images(data: ImageDataModule, domain: Domain) -> Survey:
@@ -69,6 +78,6 @@ def _survey_images(data: ImageDataModule, domain: Domain) -> Survey:
 
 
 def survey(data: FileDataModule, domain: Domain) -> Survey:
-    if isinstance(data, PointCloudDataModule):
+    if isinstance(data, PointCloudDataModule | SceneDataModule):
         return _survey_clouds(data, domain)
     return _survey_images(data, domain) if isinstance(data, ImageDataModule) else _read_all(data, domain)

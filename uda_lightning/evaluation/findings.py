@@ -24,6 +24,19 @@ def copy_warnings(copies: Mapping[str, Mapping[str, int]] | None) -> Iterator[st
                 )
 
 
+def scenes(results: Mapping[str, Any]) -> Iterator[str]:
+    if "voxel_size" not in results:
+        return
+    ious = {key.removeprefix("target_iou_"): iou for key, iou in results.items() if key.startswith("target_iou_")}
+    if ious:
+        yield f"Target IoU: {', '.join(f'{name} {iou:.1%}' for name, iou in ious.items())}."
+    inputs = " and ".join(results["attributes"]) or "no attributes"
+    yield f"The scenes were thinned to voxels of {results['voxel_size']:g}, with {inputs}."
+    for domain, counts in results["ignored_points"].items():
+        if counts:
+            yield f"Ignored {sum(counts.values()):,} points of the {domain} whose ids are in no class: {some_of(counts, 12)}."
+
+
 def given_labels(results: Mapping[str, Any]) -> Iterator[str]:
     if count := results["target_labels_used"]:
         yield f"Target labels given for training: {count:,}. They are in no score."

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -51,18 +52,27 @@ class ShapeMeanIoU(Metric):
         return self.total / self.shapes
 
 
+def _accuracies(confusion: Tensor) -> dict[str, float]:
+    sizes, hits = confusion.sum(1), confusion.diagonal()
+    balanced = (hits / sizes[: len(hits)].clamp_min(1)).sum() / (sizes > 0).sum()
+    return {"accuracy": (hits.sum() / sizes.sum()).item(), "balanced_accuracy": balanced.item()}
+
+
+def scene_scores(confusion: Tensor, class_names: Sequence[str]) -> dict[str, float]:
+    """Over all points together. A class that is neither in the labels nor predicted has no IoU, and is in no mean."""
+    if not confusion.any():
+        return {}
+    hits, unions = confusion.diagonal().tolist(), (confusion.sum(0) + confusion.sum(1) - confusion.diagonal()).tolist()
+    ious = {f"iou_{name}": hit / union for name, hit, union in zip(class_names, hits, unions, strict=True) if union}
+    return _accuracies(confusion.double()) | {"miou": statistics.fmean(ious.values())} | ious
+
+
 def labelled_scores(predictions: Tensor, labels: Tensor, num_classes: int) -> dict[str, float]:
     """Accuracy, the mean of the classes' accuracies and, for per-point labels, mIoU."""
     if not (labels >= 0).any():
         return {}
-    confusion = confusion_matrix(predictions, labels, num_classes).double()
-    sizes = confusion.sum(1)
-    scores = {
-        "accuracy": (confusion.trace() / sizes.sum()).item(),
-        "balanced_accuracy": (
-            (confusion.diagonal() / sizes[:num_classes].clamp_min(1)).sum() / (sizes > 0).sum()
-        ).item(),
-    }
+    confusion = confusion_matrix(predictions, labels, num_classes)
+    scores = _accuracies(confusion.double())
     if labels.ndim == 2:
         miou = ShapeMeanIoU(len(confusion), sync_on_compute=False)
         miou.update(predictions, labels)

@@ -16,6 +16,7 @@ _SCORES = {
     "unknown_recall": "Unknown recall",
     "h_score": "H-score",
 }
+_ABOUT_NOVEL = "Look here for broken files and new classes."
 _SIGNALS = (
     "Information is high when the answers are both sure and varied.",
     "The nuclear norm measures much the same, from 0 to 1.",
@@ -69,7 +70,12 @@ def report_page(
     oracle = "Oracle: target labels were used, so this is not unsupervised adaptation."
     chosen = f"Checkpoint: {results['checkpoint_rule']} (after {results['epoch'] + 1} epochs). Seed {results['seed']}."
     chosen += f" The target is scored on its {results['target_scored_on']} split." * ("target_accuracy" in results)
-    found = [*findings.given_labels(results), *findings.changes(results), *findings.classes(results)]
+    found = [
+        *findings.scenes(results),
+        *findings.given_labels(results),
+        *findings.changes(results),
+        *findings.classes(results),
+    ]
     found += findings.copy_warnings(results.get("copies_of_source"))
     shares = results.get("target_class_shares", {})
     about_shares = "The estimated shares are of the target's training split. For point clouds they are rough."
@@ -94,7 +100,7 @@ def report_page(
             image(figures["histograms"], "Histograms of confidence and novelty"),
         ),
         section("Least confident target samples", cards(unsure)),
-        section("Most novel target samples", paragraph("Look here for broken files and new classes."), cards(novel)),
+        section("Most novel target samples", paragraph(_ABOUT_NOVEL), cards(novel)) if novel else "",
         section(
             "Features",
             paragraph(

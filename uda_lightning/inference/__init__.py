@@ -7,6 +7,7 @@ from uda_lightning.inference.labelling import SamplesToLabel, suggest
 from uda_lightning.inference.loading import load
 from uda_lightning.inference.prediction import predict
 from uda_lightning.inference.results import Prediction, Predictions
+from uda_lightning.inference.saving import save_cloud
 
 __all__ = [
     "Comparison",
@@ -18,6 +19,7 @@ __all__ = [
     "export_onnx",
     "load",
     "predict",
+    "save_cloud",
     "score_labels",
     "suggest",
 ]

@@ -9,12 +9,18 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from uda_lightning.data.points.preparation import PointPreparation
+from uda_lightning.data.images.preparation import ImagePreparation
 from uda_lightning.errors import require
 from uda_lightning.inference.loading import Model, loaded
-from uda_lightning.inference.prediction import preparation_of
+from uda_lightning.inference.prediction import is_for_scenes, preparation_of
 from uda_lightning.methods import AdaptationModule
 from uda_lightning.writing import replacing
+
+FOR_SCENES = (
+    "This network labels tiles, not scenes. Its caller must thin the scene to voxel_size, add each voxel's heights "
+    "and attributes, cut tiles of num_points voxels with the coarsest first, average the probabilities where tiles "
+    "overlap, and give each point its voxel's entry of label_ids. docs/scenes.md has each step, and code for them."
+)
 
 
 class _Exported(nn.Module):
@@ -35,7 +41,7 @@ def export_onnx(
 ) -> None:
     """Write the target's network as one file that maps `inputs` to `logits` and `probabilities`, at any batch size.
 
-    Its metadata has `class_names`, `preprocessing` and `reading` as JSON.
+    Its metadata has `class_names`, `preprocessing` and `reading` as JSON, and for scenes `instructions`.
 
     Args:
         model: A checkpoint's path, or a loaded model.
@@ -47,10 +53,10 @@ def export_onnx(
     model = loaded(model)
     if example is None:
         preparation = preparation_of(model)
-        if isinstance(preparation, PointPreparation):
-            example = torch.zeros(1, preparation.num_points, 3)
-        else:
+        if isinstance(preparation, ImagePreparation):
             example = torch.zeros(1, 3, preparation.size, preparation.size)
+        else:
+            example = torch.zeros(1, preparation.num_points, preparation.width)
     # A copy, so that the caller's model keeps its device and mode. The trainer is not part of it.
     exported = _Exported(copy.deepcopy(model)).cpu().float().eval()
     program = torch.onnx.export(
@@ -69,6 +75,8 @@ def export_onnx(
     preprocessing = dict(model.preprocessing or {})
     reading = {name: preprocessing.pop(name) for name in ("remove_strays", "columns") if name in preprocessing}
     metadata = {"class_names": model.class_names, "preprocessing": preprocessing or None, "reading": reading}
+    if is_for_scenes(model):
+        metadata["instructions"] = FOR_SCENES
     program.model.metadata_props.update({name: json.dumps(value) for name, value in metadata.items()})
     with replacing(Path(path), overwrite) as partial:
         partial.write_bytes(program.model_proto.SerializeToString())

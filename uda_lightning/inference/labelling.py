@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.images.preparation import ImagePreparation
+from uda_lightning.data.points.preparation import PointPreparation
 from uda_lightning.data.points.readers import read_cloud
 from uda_lightning.errors import DataError, require
 from uda_lightning.estimation.coverage import MOST_REPRESENTATIVES, representatives
@@ -27,14 +28,15 @@ _DRAWN_POINTS = 2048  # a person needs more than a network does
 def _drawable(sample: Sample, preparation: Preparation) -> NDArray:
     if isinstance(preparation, ImagePreparation):
         return preparation.picture(sample.path)
+    assert isinstance(preparation, PointPreparation)
     cloud = read_cloud(sample.path, sample.row, None, preparation.columns)
-    return replace(preparation, num_points=_DRAWN_POINTS)(cloud).points
+    return replace(preparation, num_points=_DRAWN_POINTS, attributes=())(cloud).points
 
 
 def card_of(prediction: Prediction, preparation: Preparation | None, title: str) -> pages.Card:
     """With a thumbnail, if the sample is a file and there is a preparation to read it by."""
     if prediction.path is None or preparation is None:
-        return pages.Card(title, f"item {prediction.index}", None)
+        return pages.Card(title, str(prediction.path or f"item {prediction.index}"), None)
     sample = Sample(prediction.path, prediction.index)
     return pages.Card(title, str(sample), figures.thumbnail(_drawable(sample, preparation)))
 

@@ -22,20 +22,28 @@ from uda_lightning.data.images.preparation import ImagePreparation
 from uda_lightning.data.images.readers import IMAGE_SUFFIXES
 from uda_lightning.data.points.array_files import OpenStack
 from uda_lightning.data.points.arrays import from_array
+from uda_lightning.data.points.cloud import Cloud
 from uda_lightning.data.points.columns import parse_layout
 from uda_lightning.data.points.preparation import PointPreparation
 from uda_lightning.data.points.readers import POINT_SUFFIXES, read_cloud, stacked_rows, warn_if_organised
 from uda_lightning.data.points.records import cloud_identity
+from uda_lightning.data.scenes.preparation import ScenePreparation
 from uda_lightning.data.workers import attempt_all
 from uda_lightning.errors import CheckpointError, DataError, reading, require
 from uda_lightning.inference.loading import Model, loaded
-from uda_lightning.inference.results import Prediction, Predictions
+from uda_lightning.inference.results import PointAnswers, Prediction, Predictions
+from uda_lightning.inference.scenes import label_scene
 from uda_lightning.inference.suspicions import Suspicions
 from uda_lightning.methods import AdaptationModule
 from uda_lightning.terminal import quietly
 
 Input = str | PathLike[str] | NDArray | Tensor | Image.Image
-Preparation = PointPreparation | ImagePreparation
+Item = Sample | tuple[int, NDArray | Image.Image]  # a file, or an array with its place among the inputs
+Preparation = PointPreparation | ScenePreparation | ImagePreparation
+_PREPARATIONS = {kind.kind: kind for kind in (PointPreparation, ScenePreparation, ImagePreparation)}
+_BATCH_POINTS, _BATCH_IMAGES = 8192, 8
+_GPU_BATCHES = 8  # times as large
+_HELD_POINTS = 1 << 22  # the original points that segmented clouds may bring to one batch
 
 
 class _Prepared(NamedTuple):
@@ -54,30 +62,48 @@ def preparation_of(model: AdaptationModule) -> Preparation:
             "Prepare a batch as they do, and call model(batch)."
         )
     try:
-        return (PointPreparation if settings.pop("kind") == PointPreparation.kind else ImagePreparation)(**settings)
+        return _PREPARATIONS[settings.pop("kind")](**settings)
     except (TypeError, KeyError) as error:
         raise CheckpointError("The checkpoint's preprocessing is damaged.") from error
 
 
-def label_ids(model: AdaptationModule) -> tuple[NDArray[np.int64], int]:
-    """A segmentation model's ids, and the one that stands for no label: -1, unless that is taken."""
+def is_for_scenes(model: AdaptationModule) -> bool:
+    return (model.preprocessing or {}).get("kind") == ScenePreparation.kind
+
+
+def label_ids(model: AdaptationModule) -> tuple[int, ...]:
+    """What a segmentation model writes for each class."""
+    if model.preprocessing and is_for_scenes(model):
+        return tuple(model.preprocessing["label_ids"])
     are_ids = all(name.lstrip("-").isdigit() for name in model.class_names)  # a Dataset's parts may have names
-    ids = np.array([int(name) for name in model.class_names]) if are_ids else np.arange(model.num_classes)
-    return ids, min(-1, int(ids.min()) - 1)
+    return tuple(map(int, model.class_names) if are_ids else range(model.num_classes))
+
+
+def _name(item: Item) -> Sample | str:
+    return item if isinstance(item, Sample) else f"input {item[0]}"
+
+
+def _place(item: Item) -> tuple[Path | None, int | None]:
+    return (item.path, item.row) if isinstance(item, Sample) else (None, item[0])
+
+
+def _cloud(item: Item, preparation: PointPreparation | ScenePreparation, stack: OpenStack) -> Cloud:
+    if isinstance(item, Sample):
+        return read_cloud(item.path, item.row, None, preparation.columns, stack, bool(preparation.attributes))
+    with reading(_name(item)):
+        return from_array(np.asarray(item[1]), None, parse_layout(preparation.columns))
 
 
 def _prepare(
-    item: Sample | tuple[int, NDArray | Image.Image], preparation: Preparation, per_point: bool, stack: OpenStack
+    item: Item, preparation: PointPreparation | ImagePreparation, per_point: bool, stack: OpenStack
 ) -> _Prepared:
-    name = item if isinstance(item, Sample) else f"input {item[0]}"
     if isinstance(preparation, ImagePreparation):
-        with nullcontext() if isinstance(item, Sample) else reading(name):  # a file's errors already name it
+        with nullcontext() if isinstance(item, Sample) else reading(_name(item)):  # a file's errors already name it
             inputs = preparation(item.path if isinstance(item, Sample) else item[1]).numpy()
         return _Prepared(inputs, content_hash(item.path.read_bytes()) if isinstance(item, Sample) else None)
 
-    cloud = read_cloud(item.path, item.row, None, preparation.columns, stack) if isinstance(item, Sample) else None
-    with reading(name):
-        cloud = cloud or from_array(np.asarray(item[1]), None, parse_layout(preparation.columns))
+    cloud = _cloud(item, preparation, stack)
+    with reading(_name(item)):
         prepared = preparation(cloud)
     if not per_point:
         return _Prepared(prepared.points, cloud_identity(cloud), removed_points=prepared.removed_points)
@@ -90,13 +116,13 @@ def _prepare(
 
 
 def find_samples(location: Path, preparation: Preparation) -> Iterator[Sample | DataError]:
-    is_points = isinstance(preparation, PointPreparation)
+    is_points = not isinstance(preparation, ImagePreparation)
     suffixes, errors = POINT_SUFFIXES if is_points else IMAGE_SUFFIXES, list[DataError]()
     paths = find_files(location, suffixes, errors) if location.is_dir() else [location]
     yield from errors
     if not paths:
         yield DataError(f"{location} has no {'point clouds' if is_points else 'images'}.")
-    columns = preparation.columns if isinstance(preparation, PointPreparation) else None
+    columns = None if isinstance(preparation, ImagePreparation) else preparation.columns
     rows_by_file = {}
     for path in paths:
         try:
@@ -109,34 +135,29 @@ def find_samples(location: Path, preparation: Preparation) -> Iterator[Sample | 
 
 
 def predict_each(
-    model: AdaptationModule,
-    items: Sequence[Sample | tuple[int, NDArray | Image.Image]],
-    min_confidence: float = 0.0,
-    preparation: Preparation | None = None,
+    model: AdaptationModule, items: Sequence[Item], min_confidence: float = 0.0, preparation: Preparation | None = None
 ) -> Iterator[Prediction | DataError]:
-    """Samples pass through the network one at a time, so that no result depends on its neighbours, even by rounding."""
+    """A result for each item, in order. None depends on the others, beyond rounding."""
     require(0 <= min_confidence <= 1, "min_confidence is a probability, from 0 to 1.")
-    stack = OpenStack()
-    prepare = partial(
-        _prepare, preparation=preparation or preparation_of(model), per_point=model.per_point, stack=stack
-    )
-    was_training = model.training
+    stack, preparation, was_training = OpenStack(), preparation or preparation_of(model), model.training
     model.eval()
     try:
-        for item, prepared in zip(items, attempt_all(prepare, items, "Predicting"), strict=True):
-            if isinstance(prepared, DataError):
-                yield prepared
-                continue
-            path, index = (item.path, item.row) if isinstance(item, Sample) else (None, item[0])
-            yield _predict_one(model, prepared, path, index, min_confidence)
+        if isinstance(preparation, ScenePreparation):
+            yield from (_predict_scene(model, item, preparation, stack, min_confidence) for item in items)
+            return
+        prepare = partial(_prepare, preparation=preparation, per_point=model.per_point, stack=stack)
+        size = _BATCH_IMAGES if isinstance(preparation, ImagePreparation) else _BATCH_POINTS // preparation.num_points
+        size *= 1 if model.device.type == "cpu" else _GPU_BATCHES
+        for batch in _batches(zip(items, attempt_all(prepare, items, "Predicting"), strict=True), size):
+            readable = [(item, prepared) for item, prepared in batch if not isinstance(prepared, DataError)]
+            results = iter(_predict_batch(model, readable, min_confidence) if readable else ())
+            yield from (prepared if isinstance(prepared, DataError) else next(results) for _, prepared in batch)
     finally:
         stack.close()
         model.train(was_training)
 
 
-def predict_or_raise(
-    model: AdaptationModule, items: Sequence[Sample | tuple[int, NDArray | Image.Image]]
-) -> Iterator[Prediction]:
+def predict_or_raise(model: AdaptationModule, items: Sequence[Item]) -> Iterator[Prediction]:
     """As `predict_each`, but the first input that cannot be read stops it."""
     for result in predict_each(model, items):
         if isinstance(result, DataError):
@@ -144,49 +165,75 @@ def predict_or_raise(
         yield result
 
 
+def _batches(
+    pairs: Iterable[tuple[Item, _Prepared | DataError]], size: int
+) -> Iterator[list[tuple[Item, _Prepared | DataError]]]:
+    batch, held = [], 0
+    for item, prepared in pairs:
+        batch.append((item, prepared))
+        held += 0 if isinstance(prepared, DataError) or prepared.points is None else len(prepared.points)
+        if len(batch) >= size or held > _HELD_POINTS:
+            yield batch
+            batch, held = [], 0
+    yield batch
+
+
 @torch.no_grad()
-def _predict_one(
-    model: AdaptationModule, prepared: _Prepared, path: Path | None, index: int | None, min_confidence: float
-) -> Prediction:
-    inputs = torch.from_numpy(prepared.inputs)[None].to(model.device, model.classifier.weight.dtype)
-    outputs, of_backbone = model.assess_with_backbone(inputs)
-    probabilities = outputs["logits"][0].float().softmax(-1).cpu().numpy()
-    features = outputs["features"][0].float().cpu().numpy()
-    confidence, classes = probabilities.max(-1), probabilities.argmax(-1)
-    novelty = outputs["novelty"].item() if "novelty" in outputs else None
-    if prepared.nearest is None:
-        name = model.class_of(probabilities, novelty)
-        answer = name if confidence >= min_confidence or name not in model.class_names else None
-        return Prediction(
-            path,
-            index,
-            answer,
-            float(confidence),
-            probabilities,
-            features,
-            removed_points=prepared.removed_points,
-            novelty=novelty,
-            backbone_features=of_backbone[0].float().cpu().numpy(),
-            identity=prepared.identity,
-        )
-    ids, no_label = label_ids(model)
-    # A removed point's index of -1 finds the entry that is appended here.
-    labels = np.append(np.where(confidence >= min_confidence, ids[classes], no_label), no_label)[prepared.nearest]
-    point_confidence = np.append(confidence, np.float32(0))[prepared.nearest]
-    commonest = model.class_names[np.bincount(classes).argmax()]
-    return Prediction(
-        path,
-        index,
-        commonest,
-        float(confidence.mean()),
-        probabilities.mean(0),
-        features,
-        prepared.points,
-        labels,
-        point_confidence,
-        prepared.removed_points,
-        novelty,
+def _predict_batch(
+    model: AdaptationModule, batch: list[tuple[Item, _Prepared]], min_confidence: float
+) -> list[Prediction]:
+    inputs = torch.from_numpy(np.stack([prepared.inputs for _, prepared in batch]))
+    outputs, of_backbone = model.assess_with_backbone(inputs.to(model.device, model.classifier.weight.dtype))
+    novelties = outputs["novelty"].tolist() if "novelty" in outputs else [None] * len(batch)
+    tensors = (
+        outputs["logits"].float().softmax(-1),
+        outputs["features"],
+        of_backbone[:, :0] if model.per_point else of_backbone,
     )
+    results = []
+    for (item, prepared), novelty, probabilities, features, own in zip(
+        batch, novelties, *(tensor.float().cpu().numpy() for tensor in tensors), strict=True
+    ):
+        confidence, classes = probabilities.max(-1), probabilities.argmax(-1)
+        if prepared.points is not None and prepared.nearest is not None:
+            answers = PointAnswers(
+                classes, confidence, probabilities.mean(0), features, prepared.points, prepared.nearest
+            )
+            result = _segmented(model, item, answers, min_confidence)
+        else:
+            name = model.class_of(probabilities, novelty)
+            answer = name if confidence >= min_confidence or name not in model.class_names else None
+            result = Prediction(*_place(item), answer, float(confidence), probabilities, features)
+            result.backbone_features, result.identity = own, prepared.identity
+        result.removed_points, result.novelty = prepared.removed_points, novelty
+        results.append(result)
+    return results
+
+
+def _predict_scene(
+    model: AdaptationModule, item: Item, preparation: ScenePreparation, stack: OpenStack, min_confidence: float
+) -> Prediction | DataError:
+    try:
+        cloud = _cloud(item, preparation, stack)
+        with reading(_name(item)):
+            scene, voxels = preparation(cloud)
+    except DataError as error:
+        return error
+    answers = label_scene(model, scene, preparation.num_points, cloud.points, voxels)
+    return replace(_segmented(model, item, answers, min_confidence), removed_points=int((voxels < 0).sum()))
+
+
+def _segmented(model: AdaptationModule, item: Item, answers: PointAnswers, min_confidence: float) -> Prediction:
+    classes, confidence, probabilities, features, points, owners = answers
+    commonest, ids = model.class_names[np.bincount(classes).argmax()], label_ids(model)
+    result = Prediction(
+        *_place(item), commonest, float(confidence.mean()), probabilities, features, points, label_ids=ids
+    )
+    # A removed point's owner of -1 finds the entry that is appended here.
+    labels = np.where(confidence >= min_confidence, np.array(ids)[classes], result.no_label)
+    result.point_labels = np.append(labels, result.no_label)[owners]
+    result.point_confidence = np.append(confidence, np.float32(0))[owners]
+    return result
 
 
 def was_given_label(model: AdaptationModule, results: Sequence[Prediction]) -> NDArray[np.bool_]:
@@ -196,7 +243,7 @@ def was_given_label(model: AdaptationModule, results: Sequence[Prediction]) -> N
 
 
 def input_list(inputs: Input | Iterable[Input], preparation: Preparation) -> list[Input]:
-    is_points = isinstance(preparation, PointPreparation)
+    is_points = not isinstance(preparation, ImagePreparation)
     ndim = 2 + parse_layout(preparation.columns).is_organised if is_points else 3  # type: ignore[union-attr]
     is_single = isinstance(inputs, str | PathLike | Image.Image) or getattr(inputs, "ndim", ndim + 1) <= ndim
     return [inputs] if is_single else list(inputs)  # type: ignore[arg-type, list-item]
@@ -222,7 +269,7 @@ def predict(
     """
     model = loaded(model)
     preparation = preparation_of(model)
-    if isinstance(preparation, PointPreparation):
+    if not isinstance(preparation, ImagePreparation):
         preparation = replace(
             preparation,
             columns=preparation.columns if columns is None else columns,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,23 @@ class Prediction:
     novelty: float | None = None  # higher is less like any source class; None for a checkpoint of 0.3.0 or older
     backbone_features: NDArray[np.float32] | None = field(default=None, repr=False)  # for classification
     identity: int | None = field(default=None, repr=False)  # which copies of a sample share
+    label_ids: tuple[int, ...] = field(default=(), repr=False)  # for segmentation, each class's id
+
+    @property
+    def no_label(self) -> int:
+        """The id of removed and abstained points: -1, unless that is taken."""
+        return min(-1, min(self.label_ids, default=0) - 1)
+
+
+class PointAnswers(NamedTuple):
+    """The network's answers for the points that it saw, and which of those stands for each original one."""
+
+    classes: NDArray[np.int64]
+    confidence: NDArray[np.float32]
+    probabilities: NDArray[np.float32]  # (C,), their mean
+    features: NDArray[np.float32]  # (D,), likewise
+    points: NDArray[np.float64]
+    owners: NDArray  # -1 for a removed point
 
 
 def table_header(class_names: Iterable[str], probabilities: bool) -> list[str]:

@@ -1,14 +1,18 @@
-"""Predictions on disk: a CSV table and, for segmentation, a PLY file for each cloud."""
+"""Predictions on disk: a CSV table and, for segmentation, a PLY, LAS or LAZ file for each cloud."""
 
 import os
 from collections.abc import Iterable, Iterator
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
+from uda_lightning.errors import require, some_of
+from uda_lightning.inference.las import LAS_SUFFIXES, write_las
 from uda_lightning.inference.results import Prediction, table_header, table_row
-from uda_lightning.writing import replacing, write_csv
+from uda_lightning.writing import refuse_to_replace, replacing, write_csv
 
+CLOUD_SUFFIXES = (".ply", *LAS_SUFFIXES)
 _PALETTE = np.array(
     [(31, 119, 180), (255, 127, 14), (44, 160, 44), (214, 39, 40), (148, 103, 189), (140, 86, 75), (227, 119, 194),
      (188, 189, 34), (23, 190, 207), (174, 199, 232), (255, 187, 120)],
@@ -24,7 +28,23 @@ def clouds_beside(table: Path) -> Path:
     return table.with_suffix("")
 
 
-def write_labelled_cloud(path: Path, prediction: Prediction, class_names: list[str], overwrite: bool = False) -> None:
+def save_cloud(prediction: Prediction, path: str | PathLike[str], overwrite: bool = False) -> None:
+    """Write a segmented cloud with each point's label and confidence.
+
+    Args:
+        prediction: One result of `predict`, from a model that segments.
+        path: A .ply, .las or .laz file. From a LAS or LAZ input, the last two keep the header and every other field.
+        overwrite: Replace a file that exists. The prediction's own input is never replaced.
+    """
+    path = Path(path)
+    require(prediction.points is not None, "This prediction holds no points. Use predict, with a model that segments.")
+    require(path.suffix.lower() in CLOUD_SUFFIXES, f"A labelled cloud's name must end in {some_of(CLOUD_SUFFIXES)}.")
+    require(not (prediction.path and path.exists() and path.samefile(prediction.path)), f"{path} is the input.")
+    refuse_to_replace([] if overwrite else [path], "overwrite=True")
+    (write_las if path.suffix.lower() in LAS_SUFFIXES else _write_ply)(path, prediction, overwrite)
+
+
+def _write_ply(path: Path, prediction: Prediction, overwrite: bool) -> None:
     """Binary PLY, coloured by label. CloudCompare loads properties called `scalar_*` as scalar fields."""
     assert prediction.points is not None and prediction.point_labels is not None
     types = {"double": "<f8", "uchar": "u1", "int": "<i4", "float": "<f4"}
@@ -32,7 +52,7 @@ def write_labelled_cloud(path: Path, prediction: Prediction, class_names: list[s
     fields += [("int", "scalar_label"), ("float", "scalar_confidence")]
     rows = np.empty(len(prediction.points), [(name, types[kind]) for kind, name in fields])
     colours = _PALETTE[prediction.point_labels % len(_PALETTE)]
-    colours[~np.isin(prediction.point_labels, [int(name) for name in class_names])] = 128
+    colours[prediction.point_labels == prediction.no_label] = 128
     columns = (*prediction.points.T, *colours.T, prediction.point_labels, prediction.point_confidence)
     for (_, name), column in zip(fields, columns, strict=True):
         rows[name] = column
@@ -51,10 +71,12 @@ def write_predictions(
     features: bool = False,
     input_paths: Iterable[Path] = (),
     overwrite: bool = False,
+    keeps_las: bool = False,
 ) -> int:
     """Write `table`, and beside it `<name>.features.npy` and the folder `<name>/` of labelled clouds, as needed.
 
-    Labelled clouds keep the folder structure of `input_paths`. Returns the number of rows.
+    Labelled clouds keep the folder structure of `input_paths`, and with `keeps_las` that format.
+    Returns the number of rows.
     """
     folders = {str(path.parent.resolve()) for path in input_paths}
     feature_rows = []
@@ -67,9 +89,10 @@ def write_predictions(
             assert prediction.path is not None
             if prediction.points is not None:
                 # The old extension stays in the name, so that a.npy and a.pcd do not meet.
-                name = prediction.path.name + ("" if prediction.index is None else f".{prediction.index}") + ".ply"
+                name = prediction.path.name + ("" if prediction.index is None else f".{prediction.index}")
+                name += "" if keeps_las and prediction.path.suffix.lower() in LAS_SUFFIXES else ".ply"
                 folder = clouds_beside(table) / prediction.path.parent.resolve().relative_to(common)
-                write_labelled_cloud(folder / name, prediction, class_names, overwrite)
+                save_cloud(prediction, folder / name, overwrite)
             if features:
                 feature_rows.append(prediction.features)
             yield table_row(prediction, probabilities)

@@ -5,6 +5,7 @@ from uda_lightning.networks.heads import PointFeatures, PointHead, mlp
 from uda_lightning.networks.image_backbones import FeaturePyramid, TimmBackbone
 from uda_lightning.networks.network import DEFORMED, AveragedNetwork, BackboneOutput, Encoding, Network
 from uda_lightning.networks.point_backbones import DGCNN, EdgePyramid, PointBackbone, PointNet
+from uda_lightning.networks.scene_backbone import EdgeUNet
 from uda_lightning.networks.state import ClassStatistics, SampleValues
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "ConditionalDiscriminator",
     "DomainDiscriminator",
     "EdgePyramid",
+    "EdgeUNet",
     "Encoding",
     "FeaturePyramid",
     "Network",

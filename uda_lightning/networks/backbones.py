@@ -12,9 +12,10 @@ from torch import nn
 from uda_lightning.errors import SettingError, require, some_of
 from uda_lightning.networks.image_backbones import TimmBackbone
 from uda_lightning.networks.point_backbones import DGCNN, EdgePyramid, PointNet
+from uda_lightning.networks.scene_backbone import EdgeUNet
 
 BackboneOptions = dict[str, bool | int | float | str | list[int] | None]
-POINT_BACKBONES = {"dgcnn": DGCNN, "edge_pyramid": EdgePyramid, "pointnet": PointNet}
+POINT_BACKBONES = {"dgcnn": DGCNN, "edge_pyramid": EdgePyramid, "pointnet": PointNet, "edge_unet": EdgeUNet}
 
 
 def build_backbone(name: str, options: Mapping[str, Any]) -> nn.Module:

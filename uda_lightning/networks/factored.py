@@ -47,11 +47,14 @@ class EdgeConv(nn.Module):
         self.linear = nn.Linear(2 * in_width, out_width, bias=False)
         self.norm = nn.BatchNorm1d(out_width)
 
+    def on_centre(self, weight: Tensor) -> Tensor:
+        return weight
+
     @ops.full_precision  # an edge is the difference of two close values, which half precision would lose
     def forward(self, features: Tensor, neighbours: Tensor | None = None) -> Tensor:
         graph = ops.nearest_neighbours(features, self.k) if neighbours is None else neighbours
         on_difference, on_centre = self.linear.weight.chunk(2, dim=1)
-        weights, norm = torch.stack([on_difference, on_centre - on_difference]), self.norm
+        weights, norm = torch.stack([on_difference, self.on_centre(on_centre) - on_difference]), self.norm
         if norm.training:
             halves = ops.linear(features, weights.flatten(0, 1))
             outputs, statistics = ops.normalised_edge_max(halves, graph, norm.weight, norm.bias, norm.eps, self.slope)

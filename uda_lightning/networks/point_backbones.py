@@ -25,9 +25,10 @@ class PointBackbone(nn.Module):
         per_point: bool = False,
         head_widths: Sequence[int] = (256, 256, 128),
         dropout: float = 0.5,
+        attributes: int = 0,
     ) -> None:
         super().__init__()
-        self.point_width, self.pooled_width = point_width, pooled_width
+        self.point_width, self.pooled_width, self.attributes = point_width, pooled_width, attributes
         self.head_widths, self.dropout = tuple(head_widths), dropout
         self.head = self.new_head() if per_point else None
         self.num_features = head_widths[-1] if per_point else pooled_width
@@ -40,9 +41,10 @@ class PointBackbone(nn.Module):
         raise NotImplementedError
 
     def _check(self, points: Tensor) -> None:
-        if points.ndim != 3 or points.shape[-1] != 3:
+        if points.ndim != 3 or points.shape[-1] != 3 + self.attributes:
             raise DataError(
-                f"{type(self).__name__} takes clouds of shape (batch, points, 3), not {tuple(points.shape)}."
+                f"{type(self).__name__} takes clouds of shape (batch, points, {3 + self.attributes}), "
+                f"not {tuple(points.shape)}."
             )
 
     def trunk(self, points: Tensor) -> PointFeatures:
@@ -66,6 +68,7 @@ class DGCNN(PointBackbone):
         per_point: Give features for every point, for segmentation.
         head_widths: The layers of the per-point head.
         dropout: Dropout in that head.
+        attributes: How many values follow a point's three coordinates.
     """
 
     def __init__(
@@ -76,17 +79,19 @@ class DGCNN(PointBackbone):
         per_point: bool = False,
         head_widths: Sequence[int] = (256, 256, 128),
         dropout: float = 0.5,
+        attributes: int = 0,
     ) -> None:
         require(k >= 1 and len(widths) >= 1, "DGCNN needs k of at least 1, and at least one width.")
-        super().__init__(sum(widths), pooled_width, per_point, head_widths, dropout)
-        self.layers = nn.ModuleList(EdgeConv(before, after, k) for before, after in pairwise((3, *widths)))
-        self.pool = PooledLinear(sum(widths), pooled_width)
+        super().__init__(sum(widths), pooled_width, per_point, head_widths, dropout, attributes)
+        self.layers = nn.ModuleList(EdgeConv(before, after, k) for before, after in pairwise((3 + attributes, *widths)))
+        self.pool, self.k = PooledLinear(sum(widths), pooled_width), k
 
     def describe_points(self, points: Tensor) -> PointFeatures:
-        levels = [points]
-        for layer in self.layers:
+        first, *later = self.layers
+        levels = [first(points, ops.nearest_neighbours(points[..., :3], self.k))]  # attributes make no one a neighbour
+        for layer in later:
             levels.append(layer(levels[-1]))
-        per_point = torch.cat(levels[1:], dim=-1)
+        per_point = torch.cat(levels, dim=-1)
         return PointFeatures(per_point, self.pool(per_point))
 
 
@@ -105,14 +110,15 @@ class EdgePyramid(PointBackbone):
         per_point: bool = False,
         head_widths: Sequence[int] = (256, 256, 128),
         dropout: float = 0.5,
+        attributes: int = 0,
     ) -> None:
         require(k >= 1 and len(widths) >= 1, "EdgePyramid needs k of at least 1, and at least one width.")
-        super().__init__(sum(widths), pooled_width, per_point, head_widths, dropout)
-        self.layers = nn.ModuleList(EdgeConv(3 + before, after, k) for before, after in pairwise((0, *widths)))
+        super().__init__(sum(widths), pooled_width, per_point, head_widths, dropout, attributes)
+        self.layers = nn.ModuleList(EdgeConv(3 + before, after, k) for before, after in pairwise((attributes, *widths)))
         self.pool, self.k = PooledLinear(sum(widths), pooled_width), k
 
     def _levels(self, points: Tensor) -> list[Tensor]:
-        levels, features = [], points
+        levels, features, points = [], points, points[..., :3]
         for layer in self.layers:
             levels.append(layer(features, ops.nearest_neighbours(points, self.k)))
             points = points[:, : max(self.k, points.shape[1] // 2)]
@@ -124,7 +130,8 @@ class EdgePyramid(PointBackbone):
 
     def describe_points(self, points: Tensor) -> PointFeatures:
         first, *coarser = levels = self._levels(points)
-        spread = [ops.gather_points(level, ops.nearest_in(points, points[:, : level.shape[1]])) for level in coarser]
+        places = points[..., :3]
+        spread = [ops.gather_points(level, ops.nearest_in(places, places[:, : level.shape[1]])) for level in coarser]
         return PointFeatures(torch.cat([first, *spread], -1), self._pooled(levels))
 
     def forward(self, points: Tensor) -> Tensor:
@@ -144,10 +151,11 @@ class PointNet(PointBackbone):
         per_point: bool = False,
         head_widths: Sequence[int] = (256, 256, 128),
         dropout: float = 0.5,
+        attributes: int = 0,
     ) -> None:
-        super().__init__(widths[-1], pooled_width, per_point, head_widths, dropout)
+        super().__init__(widths[-1], pooled_width, per_point, head_widths, dropout, attributes)
         self.layers = nn.Sequential()
-        for before, after in pairwise((3, *widths)):
+        for before, after in pairwise((3 + attributes, *widths)):
             self.layers.extend([Linear(before, after, bias=False), RowNorm(after), nn.ReLU()])
         self.pool = PooledLinear(widths[-1], pooled_width, slope=0.0)
 

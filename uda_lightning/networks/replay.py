@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from uda_lightning.networks.point_backbones import DGCNN, EdgePyramid, PointNet
+from uda_lightning.networks.backbones import POINT_BACKBONES
 from uda_lightning.ops.dispatch import uses_kernels
 
 _MOST_POINTS = 1 << 15  # of a batch; a larger one keeps the GPU busy anyway, and a graph holds on to its memory
@@ -136,10 +136,10 @@ def replayed(backbone: nn.Module, inputs: Tensor) -> Tensor:
     if not (
         inputs.is_cuda
         and torch.is_grad_enabled()
-        and type(backbone) in (DGCNN, EdgePyramid, PointNet)
+        and type(backbone) in POINT_BACKBONES.values()
         and not torch.compiler.is_compiling()
         and not inputs.requires_grad
-        and inputs.numel() <= 3 * _MOST_POINTS
+        and inputs.shape[:2].numel() <= _MOST_POINTS
         and uses_kernels(inputs)
         and inputs.device.index == torch.cuda.current_device()
         and not torch.cuda.is_current_stream_capturing()

@@ -74,7 +74,9 @@ def random_subsets(points: Tensor) -> Tensor:
 
 
 def turn(points: Tensor, angles: Tensor, axis: int) -> Tensor:
-    """Turn each cloud by its angle `(B,)` about an axis, anticlockwise."""
+    """Turn each cloud by its angle `(B,)` about an axis, anticlockwise. Attributes stay."""
+    if points.shape[-1] > 3:
+        return torch.cat([turn(points[..., :3], angles, axis), points[..., 3:]], -1)
     along, first, second = points.roll(-axis, -1).unbind(-1)
     cos, sin = angles.cos()[:, None], angles.sin()[:, None]
     return torch.stack([along, cos * first - sin * second, sin * first + cos * second], -1).roll(axis, -1)

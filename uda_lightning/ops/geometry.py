@@ -72,6 +72,32 @@ def normals(points: Tensor, k: int = 20) -> Tensor:
     return torch.nn.functional.normalize(power.gather(-2, longest)[..., 0, :], dim=-1)
 
 
+SHAPE_MEASURES = 8
+
+
+@full_precision
+def local_shape(points: Tensor, neighbours: Tensor) -> Tensor:
+    """How level, tilted, flat, thin and rough each neighbourhood is, and how high its point lies in it: `(B, N, 8)`.
+
+    None of these changes with a rotation about z.
+    """
+    clouds, size, k = neighbours.shape
+    axes = points.detach().permute(2, 0, 1).contiguous()  # with the points innermost, the arithmetic vectorises
+    around = axes.gather(2, neighbours.mT.flatten(1).expand(3, -1, -1)).view(3, clouds, k, size)
+    rise = around[2] - axes[2, :, None]
+    x, y, z = around - around.mean(2, keepdim=True)
+    xx, yy, zz, xy, xz, yz = ((a * b).mean(1) for a, b in ((x, x), (y, y), (z, z), (x, y), (x, z), (y, z)))
+    roughness, total = (zz + 1e-3).log() / 4 + 1, xx + yy + zz + 1e-6
+    xx, yy, zz, xy, xz, yz = (value / total for value in (xx, yy, zz, xy, xz, yz))
+    # The product of the covariance's eigenvalues, and the sum of their products in pairs.
+    volume = xx * (yy * zz - yz * yz) - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
+    area = xx * yy + xx * zz + yy * zz - xy * xy - xz * xz - yz * yz
+    thickness = (volume.clamp_min(0) / (area.clamp_min(0) + 1e-3) + 1e-4).log() / 3 + 2
+    shares = (3 * (value.clamp_min(0) + 1e-4).sqrt() - 1 for value in (zz, xz * xz + yz * yz, area))
+    rises = (value.sign() * (2 * value.abs()).log1p() for value in (rise.amin(1), rise.mean(1), rise.amax(1)))
+    return torch.stack([roughness, thickness, *shares, *rises], -1)
+
+
 @full_precision
 def distance_to_surface(queries: Tensor, points: Tensor) -> Tensor:
     """`max(0, min_i |q - x_i| - ρ/2)` for each query `(B, Q)`, where ρ is the spacing at the cloud's sparsest points.
@@ -96,6 +122,11 @@ def spread_points(points: Tensor, count: int) -> Tensor:
     return torch.cat(chosen, dim=1)
 
 
+def are_clouds(inputs: Tensor) -> bool:
+    """Three coordinates, and any attributes after them."""
+    return inputs.ndim == 3 and inputs.shape[2] >= 3
+
+
 def centre_and_radius(points: Tensor) -> tuple[Tensor, Tensor]:
     """`(B, 1, 3)` and `(B, 1, 1)`."""
     centre = points.mean(1, keepdim=True)
@@ -108,7 +139,9 @@ def canonical_pose(points: Tensor) -> Tensor:
 
     A cloud is never mirrored, so left and right stay apart.
     """
-    require(points.shape[2:] == (3,), "canonical_pose is for point clouds of shape (points, 3): set it to false.")
+    require(are_clouds(points), "canonical_pose is for point clouds of shape (points, 3): set it to false.")
+    if points.shape[2] > 3:
+        return torch.cat([canonical_pose(points[..., :3]), points[..., 3:]], -1)
     centre, radius = centre_and_radius(points)
     points = (points - centre) / radius
     x, y, _ = points.unbind(-1)

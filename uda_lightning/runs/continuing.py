@@ -3,7 +3,7 @@
 import inspect
 from typing import Any
 
-from uda_lightning.data import ImageDataModule, PairedDataModule, PointCloudDataModule
+from uda_lightning.data import ImageDataModule, PairedDataModule, PointCloudDataModule, SceneDataModule
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.errors import SettingError, require
 from uda_lightning.inference.loading import built_in_method
@@ -15,9 +15,12 @@ from uda_lightning.training.checkpoint_format import KEY
 _FROM_PREPROCESSING = {
     "points": {"num_points": "num_points", "normalize": "normalize", "up_axis": "target_up_axis"}
     | {"remove_strays": "remove_strays", "columns": "target_columns"},
+    "scenes": {"num_points": "num_points", "up_axis": "target_up_axis", "columns": "target_columns"},
     "image": {"size": "image_size", "keep_aspect": "keep_aspect"},
 }
 _OF_THE_OLD_DATA = {"source", "target", "root", "target_labels", "target_labelled", "oracle", "validate_on_test"}
+_OF_THE_OLD_DATA |= {"target_classes"}
+_DATA_MODULES = {"points": PointCloudDataModule, "scenes": SceneDataModule, "image": ImageDataModule}
 _DEFAULT_ROUNDS = ["--self_training.rounds=5", "--self_training.epochs_per_round=1"]
 _MATCHING = ["--trainer.max_epochs=12", "--self_training.rounds=0"]
 
@@ -29,7 +32,7 @@ def _for_other_folders(header: dict[str, Any], path: str) -> dict[str, Any]:
         preprocessing.get("kind") in _FROM_PREPROCESSING,
         f"{path} was trained on your own Datasets, so it does not know how to prepare others. Give its config too.",
     )
-    kind = PointCloudDataModule if preprocessing["kind"] == "points" else ImageDataModule
+    kind = _DATA_MODULES[preprocessing["kind"]]
     known = {name for base in (kind, FileDataModule, PairedDataModule) for name in inspect.signature(base).parameters}
     stored = (header.get("settings") or {}).get("data", {}).get("init_args") or {}
     arguments = {name: value for name, value in stored.items() if name in known - _OF_THE_OLD_DATA}

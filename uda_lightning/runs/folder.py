@@ -16,7 +16,7 @@ import yaml
 
 from uda_lightning.callbacks import Evaluation, schedule_of
 from uda_lightning.callbacks.support import model_of, paired_data
-from uda_lightning.data import PairedDataModule, PointCloudDataModule
+from uda_lightning.data import PairedDataModule, PointCloudDataModule, SceneDataModule
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.evaluation import chosen_validation
 from uda_lightning.training.checkpoint_format import KEY, method_name
@@ -72,8 +72,15 @@ def scores_of(evaluation: Evaluation, data: PairedDataModule, source_summary: di
             scores[f"{domain}_samples_scored"] = int((outputs.labels.view(len(outputs.labels), -1) >= 0).any(1).sum())
     if isinstance(data, FileDataModule):
         scores["copies_of_source"] = data.count_copies(source_summary)
-    if isinstance(data, PointCloudDataModule):
-        scores["removed_points"] = data.removed_points()
+    if isinstance(data, PointCloudDataModule | SceneDataModule):
+        scores["removed_points"] = {one.value: int(data.summary(one).removed_points.sum()) for one in data.domains}
+    if isinstance(data, SceneDataModule):
+        for domain, confusion in evaluation.scene_confusions.items():
+            if confusion.any():
+                scores[f"{domain}_samples_scored"] = len(data.scored_scenes(domain)[0])
+                scores[f"{domain}_points_scored"] = int(confusion.sum())
+        scores["ignored_points"] = {one.value: data.ignored_points(one) for one in data.domains}
+        scores |= {name: data.preprocessing[name] for name in ("voxel_size", "attributes")}
     return scores
 
 

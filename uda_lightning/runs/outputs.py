@@ -11,7 +11,7 @@ from uda_lightning.data import Domain, PairedDataModule, PointCloudDataModule, P
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.evaluation import Outputs, gather_outputs
-from uda_lightning.inference.prediction import predict_or_raise
+from uda_lightning.inference.prediction import is_for_scenes, predict_or_raise
 from uda_lightning.inference.results import Prediction, Predictions
 from uda_lightning.inference.saving import write_predictions
 from uda_lightning.methods import AdaptationModule
@@ -27,7 +27,8 @@ def _segment_files(model: AdaptationModule, samples: list[Sample], table: Path) 
             yield prediction
 
     paths = [sample.path for sample in samples]
-    write_predictions(table, noted(predict_or_raise(model, samples)), model.class_names, input_paths=paths)
+    predictions = noted(predict_or_raise(model, samples))
+    write_predictions(table, predictions, model.class_names, input_paths=paths, keeps_las=is_for_scenes(model))
     return rows
 
 

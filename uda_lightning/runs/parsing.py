@@ -171,6 +171,12 @@ class RunConfig(LightningCLI):
         config, self.datamodule = self.config.clone(), self.build_data()
         if checkpoint is not None:
             self.datamodule.stand_in_for_source(checkpoint[KEY]["class_names"], checkpoint[KEY]["source"])
+            self.datamodule.keep_inputs_of(checkpoint[KEY].get("preprocessing") or {})
+        with quietly(self.is_quiet):
+            attributes = self.datamodule.num_attributes
+        if attributes and isinstance(config.get("model.init_args.backbone"), str):
+            options = config.get("model.init_args.backbone_options") or {}
+            config["model.init_args.backbone_options"] = {**options, "attributes": attributes}
         for name, value in {**self.objects, "data": self.datamodule}.items():
             config[name] = value
         with nullcontext() if checkpoint is None else without_pretrained_weights(), quietly(self.is_quiet):

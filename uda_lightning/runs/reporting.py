@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from uda_lightning.callbacks.evaluation import open_set_predictions
+from uda_lightning.callbacks.evaluation import Evaluation, open_set_predictions
 from uda_lightning.callbacks.feature_views import FeatureViews
 from uda_lightning.data import Domain, PairedDataModule
 from uda_lightning.data.files import FileDataModule
@@ -44,7 +44,7 @@ def _class_counts(target: Outputs, model: AdaptationModule) -> ClassCounts:
 def _segmentations(data: PairedDataModule, target: Outputs, class_names: list[str]) -> bytes:
     scored = data.evaluation_sets("test")[Domain.TARGET]
     rows = spread_rows(scored, _SEGMENTATIONS_SHOWN)
-    clouds = [sample.inputs.numpy() for sample in spread_samples(scored, Domain.TARGET, _SEGMENTATIONS_SHOWN)]
+    clouds = [sample.inputs[:, :3].numpy() for sample in spread_samples(scored, Domain.TARGET, _SEGMENTATIONS_SHOWN)]
     shown = {"predicted": target.predictions, **({} if target.labels is None else {"true": target.labels})}
     return figures.segmentations(clouds, {title: labels[rows].numpy() for title, labels in shown.items()}, class_names)
 
@@ -61,14 +61,17 @@ def write_report(
     folder: Path,
     results: dict[str, Any],
     metrics: list[Row],
-    outputs: Mapping[Domain, Outputs],
+    evaluation: Evaluation,
     views: FeatureViews,
     model: AdaptationModule,
     data: PairedDataModule,
     predictions: list[Prediction],
 ) -> dict[str, bytes]:
     """Write report.html, and return its figures as PNG."""
+    outputs, of_scenes = evaluation.outputs, evaluation.scene_confusions.get(Domain.TARGET)
     counts = _class_counts(outputs[Domain.TARGET], model)
+    if of_scenes is not None and of_scenes.any():
+        counts = ClassCounts(model.class_names, of_scenes.sum(0).tolist(), of_scenes.numpy())
     drawn = {
         "curves": figures.curves(metrics),
         "features": figures.feature_views(views.views, model.class_names),
@@ -76,12 +79,14 @@ def write_report(
     }
     if counts.confusion is not None:
         drawn["confusion"] = figures.confusion(counts.confusion, counts.names)
-    if model.per_point and model.modality == "points":
+    if model.per_point and model.modality in ("points", "scenes"):
         drawn["segmentations"] = _segmentations(data, outputs[Domain.TARGET], model.class_names)
 
-    preparation = preparation_of(model) if isinstance(data, FileDataModule) else None
+    preparation = preparation_of(model) if isinstance(data, FileDataModule) and model.modality != "scenes" else None
     least_sure = sorted(predictions, key=lambda row: row.confidence)[:_CARDS_SHOWN]
-    most_novel = sorted(predictions, key=lambda row: -(row.novelty or 0))[:_CARDS_SHOWN]
+    most_novel = sorted((row for row in predictions if row.novelty is not None), key=lambda row: -(row.novelty or 0))[
+        :_CARDS_SHOWN
+    ]
 
     def named(row: Prediction) -> str:
         return "" if model.per_point else f"{row.class_name}, "

@@ -239,7 +239,7 @@ class Run:
             results["never_predicted"] = [name for name in model.class_names if name not in answered]
             figures, rows = {}, self.metrics.rows
             if self.parsed.config.report:
-                figures = write_report(folder, results, rows, evaluation.outputs, self.views, model, data, predictions)
+                figures = write_report(folder, results, rows, evaluation, self.views, model, data, predictions)
             if self.tracking is not None:
                 self.tracking.finish(results, figures, chosen)
             write_results(folder, results)  # last, because it marks the run as finished

@@ -13,7 +13,9 @@ def closing_lines(results: Mapping[str, Any], warmed_up: Mapping[str, float] | N
 
     def scored(domain: str) -> str:
         count = results[f"{domain}_samples_scored"]
-        return f"{results[f'{domain}_{score}']:.1%} on {count:,} sample{'s' * (count != 1)}"
+        unit = "sample" if (points := results.get(f"{domain}_points_scored")) is None else "scene"
+        of_points = "" if points is None else f"{points:,} points of "
+        return f"{results[f'{domain}_{score}']:.1%} on {of_points}{count:,} {unit}{'s' * (count != 1)}"
 
     # Alone, the source's score would be taken for a verdict, and it can be lower for the better model.
     if f"source_{score}" in results and f"target_{score}" in results:
@@ -29,6 +31,7 @@ def closing_lines(results: Mapping[str, Any], warmed_up: Mapping[str, float] | N
                 results[f"target_{name}"] for name in ("known_accuracy", "unknown_recall", "h_score")
             )
             yield f"Known-class accuracy {known:.1%}, unknown recall {recall:.1%}, H-score {both:.1%}"
+    yield from findings.scenes(results)
     yield from findings.given_labels(results)
     yield from () if warmed_up else findings.changes(results)
     yield from findings.never_predicted(results)

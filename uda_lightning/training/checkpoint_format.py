@@ -15,7 +15,7 @@ from uda_lightning.errors import CheckpointError, some_of
 from uda_lightning.training.frozen_weights import lacks_weights, put_back
 
 KEY = "uda_lightning"
-FORMAT = 5
+FORMAT = 6
 
 
 class NotPlainError(TypeError):
@@ -87,6 +87,7 @@ def header_of(checkpoint: Any, name: object = "The checkpoint") -> dict[str, Any
         header["source"] = {}
         _scale_rates(checkpoint)
     # Format 5 only adds: the arguments of the sensor and the pose, and the novelty that is usual.
+    # Format 6 only adds too: attributes, and the preparation of scenes.
     if not isinstance(header.get("source"), dict):
         raise CheckpointError(f"{name} is damaged: part of its description is missing.")
     header["format"] = FORMAT

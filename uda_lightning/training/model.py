@@ -158,6 +158,15 @@ class DomainModel(L.LightningModule):
         )
         if isinstance(self.backbone, PointBackbone) and (training or data.has_source):
             require(data.per_point == self.per_point, "Set per_point alike in the data and in backbone_options.")
+        if isinstance(self.backbone, PointBackbone) and data.num_attributes:
+            wanted = data.num_attributes
+            require(
+                self.backbone.attributes == wanted, f"For these data, set attributes: {wanted} in backbone_options."
+            )
+        require(
+            not (training and self.reshapes_inputs and data.num_attributes),
+            f"{type(self).__name__} deforms objects of bare coordinates, so it takes no attributes and no scenes.",
+        )
         if data.unknown_classes:
             require(not self.per_point and not (training and data.per_point), "unknown_classes is for classification.")
             require(UNKNOWN not in self.class_names, f"With unknown_classes, no class may be called {UNKNOWN!r}.")

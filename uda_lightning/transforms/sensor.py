@@ -9,8 +9,8 @@ from torch import Tensor
 from uda_lightning.data import IGNORED
 from uda_lightning.data.points.preparation import FEWEST_DENSE_POINTS, Normalization
 from uda_lightning.errors import require
-from uda_lightning.ops import full_precision
-from uda_lightning.ops.geometry import centre_and_radius
+from uda_lightning.ops import full_precision, gather_points
+from uda_lightning.ops.geometry import are_clouds, centre_and_radius
 from uda_lightning.ops.scanning import ScanSettings, densify, scan
 
 
@@ -46,6 +46,7 @@ SECOND_LOOK = {
     "tilt": Range(1.0, 0.05, 0.05),
     "stretch": Range(1.0, 0.15, 0.15),
 }
+NOT_CLOUDS = "scan_like is for point clouds of shape (points, 3): set it to 0."
 _VIEWPOINT_THRESHOLDS = (0.12, 0.7, 0.85)  # 12% of the clouds stay whole, and 58% are seen from one place
 
 
@@ -68,7 +69,7 @@ def any_sensor(count: int, device: torch.device) -> Tensor:
 
 @dataclass
 class VirtualSensor:
-    """Scans a batch of clouds `(B, M, 3)` with z up. Per-point labels follow their points.
+    """Scans a batch of clouds `(B, M, 3)` with z up. Attributes and per-point labels follow their points.
 
     Args:
         probability: That a cloud is scanned.
@@ -112,9 +113,11 @@ class VirtualSensor:
 
     def __call__(self, points: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Labels are `(B,)` or `(B, M)`. Points of the floor get `IGNORED`."""
-        require(points.shape[2:] == (3,), "scan_like is for point clouds of shape (points, 3): set it to 0.")
+        require(are_clouds(points), NOT_CLOUDS)
         is_scanned = torch.rand(len(points), 1, device=points.device) < self.probability
-        scanned, origins = self.scan_with(points, self._draw(points) * is_scanned)
+        scanned, origins = self.scan_with(points[..., :3], self._draw(points) * is_scanned)
+        if points.shape[2] > 3:
+            scanned = torch.cat([scanned, gather_points(points[..., 3:], origins.clamp_min(0))], -1)
         if labels.ndim == 2:
             labels = labels.gather(1, origins.clamp_min(0)).masked_fill(origins < 0, IGNORED)
         return scanned, labels

@@ -10,6 +10,7 @@ from torch import Tensor
 from uda_lightning.data import PairedDataModule
 from uda_lightning.errors import require
 from uda_lightning.ops.deformations import turn
+from uda_lightning.ops.geometry import are_clouds
 
 # Steps of the golden angle never repeat a view of a shape with right angles, as equal steps would.
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
@@ -33,7 +34,7 @@ class RotationVotes(Views):
     count: int
 
     def others(self, inputs: Tensor) -> Iterator[Tensor]:
-        require(inputs.shape[2:] == (3,), _NOT_CLOUDS)
+        require(are_clouds(inputs), _NOT_CLOUDS)
         for vote in range(1, self.count):
             yield turn(inputs, torch.full_like(inputs[:, 0, 0], vote * _GOLDEN_ANGLE), axis=2)
 

@@ -1,6 +1,6 @@
 """Images from class folders or list files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from uda_lightning.data.batches import Domain
-from uda_lightning.data.cache import CachedRows, cached_rows, content_hash, fingerprint
+from uda_lightning.data.cache import CachedRows, cached_rows, content_hash, sample_stamps
 from uda_lightning.data.catalog import Catalog, Sample, scan_folder
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.data.images.deep import DeepImage, ValueRange, check_range
@@ -156,12 +156,11 @@ class ImageDataModule(FileDataModule):
 
     def content_keys(self, domain: Domain) -> list[int]:
         samples = self.catalog(domain).samples
-        return cached_rows(
-            fingerprint(samples, "checked"),
-            len(samples),
-            np.dtype(np.uint64),
-            lambda: all_or_errors(attempt_all(_check, samples, f"Checking the {domain}")),
-        ).rows.tolist()
+
+        def checked(places: list[int]) -> Iterator[NDArray]:
+            return all_or_errors(attempt_all(_check, [samples[place] for place in places], f"Checking the {domain}"))
+
+        return cached_rows("checked", sample_stamps(samples), np.dtype(np.uint64), checked).rows.tolist()
 
     def dataset(self, domain: Domain, rows: list[int], training: bool) -> Dataset:
         samples, labels, preparation = self.catalog(domain).samples, self.labels(domain), self._preparation_of(domain)

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from uda_lightning.data.cache import CachedRows, cached_rows, fingerprint
+from uda_lightning.data.cache import CachedRows, cached_array, cached_rows, key_of, sample_stamps
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.images.preparation import ImagePreparation
 from uda_lightning.data.needs import FrozenBackbone
@@ -45,7 +45,7 @@ def _variant(key: str, probe: NDArray) -> int:
     """
 
     def answers_alike(variant: int) -> bool:
-        stored = cached_rows(f"{key}-probe{variant}", len(probe), probe.dtype, lambda: [probe]).rows
+        stored = cached_array(f"{key}-probe{variant}", len(probe), probe.dtype, lambda: [probe]).rows
         tolerance = _ROUNDING * np.abs(probe[np.isfinite(probe)]).max(initial=0)
         return stored.shape == probe.shape and np.allclose(stored, probe, rtol=0, atol=tolerance, equal_nan=True)
 
@@ -63,11 +63,12 @@ def features_of(images: Iterator[NDArray], frozen: FrozenBackbone, device: torch
 def cached_features(
     samples: list[Sample], preparation: ImagePreparation, frozen: FrozenBackbone, device: torch.device
 ) -> CachedRows:
-    def rows() -> Iterator[NDArray]:
-        prepared = attempt_all(partial(_prepare, preparation=preparation), samples, "Computing features")
+    def rows(places: list[int]) -> Iterator[NDArray]:
+        prepare = partial(_prepare, preparation=preparation)
+        prepared = attempt_all(prepare, [samples[place] for place in places], "Computing features")
         return features_of(all_or_errors(prepared), frozen, device)
 
     backbone = frozen.module.to(device).eval()
-    key = fingerprint(samples, [preparation.settings(), weights_hash(backbone)])
+    key = key_of(preparation.settings(), weights_hash(backbone))
     key += f"-{_variant(key, _probe(backbone, preparation.size, device))}"
-    return cached_rows(key, len(samples), np.dtype([("features", np.float32, (frozen.width,))]), rows)
+    return cached_rows(key, sample_stamps(samples), np.dtype([("features", np.float32, (frozen.width,))]), rows)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uda_lightning.data.points.array_files import Arrays, OpenStack, open_arrays
+from uda_lightning.data.points.attributes import attribute_arrays
 from uda_lightning.data.points.cloud import Cloud, LabelColumn, check_count, from_fields, label_field
 from uda_lightning.data.points.columns import ORGANISED, Layout, from_table
 from uda_lightning.errors import DataError, some_of
@@ -90,6 +91,12 @@ def read_array(path: Path, wanted: LabelColumn, layout: Layout, index: int | Non
     field = label_field(per_point, wanted) if isinstance(wanted, str) and not points.dtype.names else None
     if field is not None:
         cloud = replace(cloud, labels=np.array(arrays[field][row]).ravel(), labels_are_unnamed=False)
+    beside = {
+        attribute: np.array(arrays[name][row]).reshape(len(cloud.points), -1)
+        for attribute, name in attribute_arrays(arrays).items()
+        if arrays[name].shape == points.shape[:-1] + (() if attribute == "intensity" else (3,))
+    }
+    cloud = replace(cloud, attributes={**cloud.attributes, **beside})
     if row in (..., count - 1):
         stack.close()
     return cloud

@@ -1,11 +1,12 @@
 """What every point-cloud reader returns, and the limits they share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from uda_lightning.data.points.attributes import Attributes, attributes_in
 from uda_lightning.errors import DataError, some_of
 
 MAX_POINTS = 100_000_000
@@ -26,6 +27,7 @@ class Cloud:
     faces: NDArray[np.int64] | None = None  # (F, 3)
     is_noise: NDArray[np.bool_] | None = None  # (N,), where the file itself marks points as not to be used
     labels_are_unnamed: bool = False  # they are a lone fourth column, which may as well be something else
+    attributes: Attributes = field(default_factory=dict)
 
     def is_finite(self) -> NDArray[np.bool_]:
         return np.asarray(np.isfinite(self.points).all(1))
@@ -60,5 +62,5 @@ def from_fields(records: NDArray | dict[str, NDArray], wanted: LabelColumn) -> C
     if not {"x", "y", "z"} <= by_lower_name.keys():
         raise DataError(f"it has no x, y and z fields, only {some_of(names)}")
     points = np.stack([np.asarray(records[by_lower_name[axis]], np.float64).ravel() for axis in "xyz"], axis=1)
-    field = label_field(names, wanted)
-    return Cloud(points, None if field is None else np.asarray(records[field]).ravel())
+    labels = None if (name := label_field(names, wanted)) is None else np.asarray(records[name]).ravel()
+    return Cloud(points, labels, attributes=attributes_in(records, names))

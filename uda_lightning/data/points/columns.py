@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from uda_lightning.data.points.attributes import attributes_in
 from uda_lightning.data.points.cloud import AUTO, Cloud, LabelColumn, label_field
 from uda_lightning.errors import DataError, require
 
@@ -95,4 +96,6 @@ def from_table(table: NDArray, wanted: LabelColumn = None, names: Sequence[str] 
     names = names or ("x", "y", "z", *"_" * (table.shape[1] - 3))
     label = 3 if is_unnamed else label_position(names, wanted)
     points = np.ascontiguousarray(table[:, [names.index(axis) for axis in "xyz"]], np.float64)
-    return Cloud(points, None if label is None else np.array(table[:, label]), labels_are_unnamed=is_unnamed)
+    labels = None if label is None else np.array(table[:, label])
+    attributes = attributes_in(dict(zip(names, table.T, strict=True)), names)
+    return Cloud(points, labels, labels_are_unnamed=is_unnamed, attributes=attributes)

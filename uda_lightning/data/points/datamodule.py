@@ -2,12 +2,11 @@
 
 import math
 import warnings
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,32 +15,28 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from uda_lightning.data.batches import IGNORED, Domain
-from uda_lightning.data.cache import CachedRows, cached_rows, fingerprint
-from uda_lightning.data.catalog import Catalog, Sample, scan_folder
+from uda_lightning.data.cache import CachedRows, cached_rows, file_stamp, sample_stamps
+from uda_lightning.data.catalog import Catalog, Sample
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.data.needs import InputNeeds
 from uda_lightning.data.paired import FOR_CLASSIFICATION, Splits
 from uda_lightning.data.pairing import ArrayDataset, Items, labels_at
 from uda_lightning.data.points.array_files import OpenStack
+from uda_lightning.data.points.attributes import Attribute
 from uda_lightning.data.points.cloud import AUTO
 from uda_lightning.data.points.preparation import Normalization, PointPreparation, UpAxis, served_points
-from uda_lightning.data.points.readers import POINT_SUFFIXES, side_files, stacked_rows, warn_if_organised
-from uda_lightning.data.points.records import Labelling, prepare_record, record_type
+from uda_lightning.data.points.readers import NO_POINT_LABELS, scan_clouds, side_files
+from uda_lightning.data.points.records import CloudSummary, Labelling, prepare_record, record_type
 from uda_lightning.data.workers import all_or_errors, attempt_all
 from uda_lightning.errors import DataError, require, some_of
 
-
-class CloudSummary(NamedTuple):
-    """A domain's clouds, with a row for each sample of its catalog."""
-
-    points: NDArray[np.int64]  # in the file, invalid ones included; a mesh's vertices
-    removed_points: NDArray[np.int64]
-    extents: NDArray[np.float64]  # (n, 3), of the kept points, along the file's axes and in its units
-    label_counts: dict[int, int]  # for segmentation, the kept points of all samples that have each id
+_FEWEST_SCENE_POINTS = 15_000
 
 
 def augmented(points: Tensor, rotate: bool, jitter: float) -> Tensor:
-    """The benchmarks' augmentation of `(..., N, 3)`: a rotation about z, and clipped jitter."""
+    """The benchmarks' augmentation of `(..., N, 3)`: a rotation about z, and clipped jitter. Attributes stay."""
+    if points.shape[-1] > 3:
+        return torch.cat([augmented(points[..., :3], rotate, jitter), points[..., 3:]], -1)
     if rotate:
         angles = 2 * math.pi * torch.rand(points.shape[:-2], dtype=points.dtype)
         cos, sin, zero = angles.cos(), angles.sin(), torch.zeros_like(angles)
@@ -98,6 +93,7 @@ class PointCloudDataModule(FileDataModule):
         remove_strays: Drop zero-filled returns, LAS noise and far outliers. NaN is dropped in any case.
         source_columns: The layout of the source's text, raw .bin and plain arrays, such as id,x,y,z or x,y,z,label.
         target_columns: The same for the target.
+        attributes: Any of intensity, colour and normals, as further inputs. Every file must have them.
     """
 
     modality = "points"
@@ -118,14 +114,15 @@ class PointCloudDataModule(FileDataModule):
         remove_strays: bool = True,
         source_columns: str | None = None,
         target_columns: str | None = None,
+        attributes: list[Attribute] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(source, target, **kwargs)
-        self.preparations = {
-            Domain.SOURCE: PointPreparation(num_points, normalize, source_up_axis, remove_strays, source_columns),
-            Domain.TARGET: PointPreparation(num_points, normalize, target_up_axis, remove_strays, target_columns),
-        }
-        self.rotate, self.jitter = rotate, jitter
+        shared = PointPreparation(
+            num_points, normalize, remove_strays=remove_strays, attributes=tuple(attributes or ())
+        )
+        self.preparations = shared.for_domains((source_up_axis, target_up_axis), (source_columns, target_columns))
+        self.rotate, self.jitter, self.num_attributes = rotate, jitter, shared.width - 3
         self.per_point, self.label_column, self.ignore_label = per_point, label_column, ignore_label
         require(
             not per_point or all(name.lstrip("-").isdigit() for name in self.given_class_names or ()),
@@ -144,21 +141,14 @@ class PointCloudDataModule(FileDataModule):
         return self.preparations[Domain.TARGET].settings()
 
     def scan(self, location: Path, domain: Domain) -> Catalog:
-        columns, rows_by_file = self.preparations[domain].columns, dict[Path, list[int | None] | None]()
-
-        def rows_of(path: Path) -> list[int | None] | None:
-            return rows_by_file.setdefault(path, stacked_rows(path, columns))
-
-        catalog = scan_folder(location, POINT_SUFFIXES, rows_of, folders_are_classes=not self.per_point)
-        warn_if_organised(rows_by_file, columns)
-        return Catalog([sample._replace(label=None) for sample in catalog.samples]) if self.per_point else catalog
+        return scan_clouds(location, self.preparations[domain].columns, has_classes=not self.per_point)
 
     def preparation(self, domain: Domain, sample: Sample) -> PointPreparation:
         """A preset overrides this where some files of a data set are stored differently."""
         return self.preparations[domain]
 
     def read_sample(self, domain: Domain, sample: Sample) -> NDArray:
-        return prepare_record((sample, self.preparation(domain, sample)), None, self._stack)["points"]
+        return prepare_record((sample, self.preparation(domain, sample)), None, self._stack)["points"][:, :3]
 
     def serve(self, needs: InputNeeds) -> None:
         if needs.dense_source != self.needs.dense_source:
@@ -176,18 +166,20 @@ class PointCloudDataModule(FileDataModule):
             if self._is_dense(domain):
                 preparations = [preparation.dense() for preparation in preparations]
             label_column = self.label_column if self.per_point else None
-            beside = [Sample(file) for sample in samples for file in side_files(sample.path, label_column)]
-            record = record_type(preparations[0].num_points, self.per_point)
-            key = fingerprint(samples + beside, [label_column, record.names, [repr(one) for one in preparations]])
+            settings = {preparation: repr(preparation) for preparation in set(preparations)}
+            stamps = [
+                f"{stamp}{settings[preparation]}{[*map(file_stamp, side_files(sample.path, label_column))]}"
+                for stamp, sample, preparation in zip(sample_stamps(samples), samples, preparations, strict=True)
+            ]
             prepare = partial(prepare_record, label_column=label_column, stack=self._stack)
-            jobs = list(zip(samples, preparations, strict=True))
+
+            def records(rows: list[int]) -> Iterator[NDArray]:
+                jobs = [(samples[row], preparations[row]) for row in rows]
+                return all_or_errors(attempt_all(prepare, jobs, f"Preparing the {domain}"))
+
+            record = record_type(preparations[0].num_points, self.per_point, preparations[0].width)
             with closing(self._stack):
-                self._caches[domain] = cached_rows(
-                    key,
-                    len(samples),
-                    record,
-                    lambda: all_or_errors(attempt_all(prepare, jobs, f"Preparing the {domain}")),
-                )
+                self._caches[domain] = cached_rows(label_column, stamps, record, records)
         return self._caches[domain]
 
     def content_keys(self, domain: Domain) -> list[int]:
@@ -196,17 +188,9 @@ class PointCloudDataModule(FileDataModule):
     def identities(self, domain: Domain) -> list[int]:
         return self._cache(domain).rows["identity"].tolist()
 
-    def removed_points(self) -> dict[str, int]:
-        return {domain.value: int(self._cache(domain).rows["removed_points"].sum()) for domain in self.domains}
-
     def summary(self, domain: Domain) -> CloudSummary:
         """What the domain's files hold. This prepares them, so an unreadable one is an error."""
-        records, counts = self._cache(domain).rows, Counter[int]()
-        for row in np.flatnonzero(self._has_point_labels(domain)):
-            ids, id_counts = records["ids"][row], records["id_counts"][row]
-            counts.update(dict(zip(ids[id_counts > 0].tolist(), id_counts[id_counts > 0].tolist(), strict=True)))
-        points, removed, extents = (np.array(records[field]) for field in ("file_points", "removed_points", "extent"))
-        return CloudSummary(points, removed, extents, dict(sorted(counts.items())))
+        return CloudSummary.of(self._cache(domain).rows, np.flatnonzero(self._has_point_labels(domain)))
 
     def _has_point_labels(self, domain: Domain) -> NDArray[np.bool_]:
         """For each sample. A bare fourth column counts only if it looks like labels in every file that has one."""
@@ -238,19 +222,25 @@ class PointCloudDataModule(FileDataModule):
         if not self.per_point:
             return super()._found_class_names
         self._require_source_labels()
+        self._warn_of_scenes()
         ids = sorted(self._ids_in(Domain.SOURCE))
         if not 2 <= len(ids) <= 1000:
             raise DataError(f"The source's points have {len(ids)} different labels. Is label_column the right one?")
         return [str(label) for label in ids]
 
+    def _warn_of_scenes(self) -> None:
+        usual, used = int(np.median(self.summary(Domain.SOURCE).points)), self.preparations[Domain.SOURCE].num_points
+        if usual >= max(_FEWEST_SCENE_POINTS, 8 * used):
+            warnings.warn(
+                f"The source's clouds have about {usual:,} points, and a recipe for parts shrinks each to {used:,}. "
+                "If they are scenes, such as sweeps, rooms or survey tiles, use scenes.yaml or scenes_cpu.yaml.",
+                stacklevel=1,
+            )
+
     def _require_source_labels(self) -> None:
         labelled, samples = self._has_point_labels(Domain.SOURCE), self.catalog(Domain.SOURCE).samples
         if missing := [samples[row] for row in np.flatnonzero(~labelled)]:
-            raise DataError(
-                f"No whole-number label for each point was found in {some_of(missing)}. "
-                "Labels are a field called label or class, a .label or .seg file, or a fourth column; "
-                "set label_column or source_columns for any other place."
-            )
+            raise DataError(NO_POINT_LABELS.format(some_of(missing)))
 
     def labels(self, domain: Domain) -> list[int | None]:
         if not self.per_point:

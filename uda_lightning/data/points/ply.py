@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -167,4 +168,4 @@ def read_ply(path: Path, wanted: LabelColumn) -> Cloud:
     if corners is None:
         raise DataError("its faces have no vertex_indices")
     polygons = corners if "face" in found else _strip_triangles(corners)
-    return Cloud(cloud.points, cloud.labels, triangles_of(polygons, cloud.points))
+    return replace(cloud, faces=triangles_of(polygons, cloud.points))

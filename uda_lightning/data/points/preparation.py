@@ -1,11 +1,14 @@
 """From a file's points to a network's input. Training and prediction share this, and checkpoints record it."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from uda_lightning.data.batches import Domain
+from uda_lightning.data.points.attributes import check_names, comparable, width_of
 from uda_lightning.data.points.cloud import Cloud
 from uda_lightning.data.points.columns import parse_layout
 from uda_lightning.data.points.meshes import sample_surface
@@ -20,7 +23,7 @@ Normalization = Literal["unit_ball", "centre", "none"]
 MAX_SAMPLED_POINTS = 65_536
 FEWEST_DENSE_POINTS = 1024  # that a virtual sensor works from
 # Rotations, never mirror images: each row says which stored axis becomes x, y and z.
-_TO_Z_UP = {
+TO_Z_UP = {
     "z": ((1, 0, 0), (0, 1, 0), (0, 0, 1)),
     "y": ((1, 0, 0), (0, 0, -1), (0, 1, 0)),
     "x": ((0, 0, -1), (0, 1, 0), (1, 0, 0)),
@@ -31,7 +34,7 @@ _TO_Z_UP = {
 
 
 class PreparedCloud(NamedTuple):
-    points: NDArray[np.float32]  # (num_points, 3), what the network sees
+    points: NDArray[np.float32]  # (num_points, 3 + attributes), what the network sees
     originals: NDArray[np.float64]  # the same points in the file's coordinates
     labels: NDArray | None
     kept: NDArray[np.bool_]  # for each of the file's points or vertices, whether it was used
@@ -63,21 +66,29 @@ class PointPreparation:
     up_axis: UpAxis = "z"
     remove_strays: bool = True  # without it only NaN and infinite points are dropped
     columns: str | None = None  # the layout with which files are read
+    attributes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         require(2 <= self.num_points <= MAX_SAMPLED_POINTS, f"num_points must be from 2 to {MAX_SAMPLED_POINTS}.")
         require(self.normalize in get_args(Normalization), f"normalize must be one of {get_args(Normalization)}.")
-        require(self.up_axis in _TO_Z_UP, f"An up axis must be one of {tuple(_TO_Z_UP)}.")
+        require(self.up_axis in TO_Z_UP, f"An up axis must be one of {tuple(TO_Z_UP)}.")
         parse_layout(self.columns)
+        object.__setattr__(self, "attributes", check_names(self.attributes))
+
+    @property
+    def width(self) -> int:
+        return 3 + width_of(self.attributes)
+
+    def for_domains(self, up_axes: Sequence[UpAxis], columns: Sequence[str | None]) -> dict[Domain, "PointPreparation"]:
+        each = zip(Domain, up_axes, columns, strict=True)
+        return {domain: replace(self, up_axis=axis, columns=layout) for domain, axis, layout in each}
 
     def settings(self) -> dict[str, Any]:
         """What a checkpoint records. Programs around exported models expect four keys, so defaults add none."""
         settings = {"kind": self.kind, **asdict(self)}
         if self.remove_strays:
             del settings["remove_strays"]
-        if not self.columns:
-            del settings["columns"]
-        return settings
+        return {name: value for name, value in settings.items() if value or name not in ("columns", "attributes")}
 
     def dense(self) -> "PointPreparation":
         """For a virtual sensor. Farthest points are nested, so the first `num_points` still cover the shape."""
@@ -113,7 +124,10 @@ class PointPreparation:
         originals = surface.points[rows]
         placed = originals if self.normalize == "none" else originals - centre
         scaled = placed / radius if self.normalize == "unit_ball" else placed
-        upright = scaled @ np.array(_TO_Z_UP[self.up_axis], np.float64).T
+        upright = scaled @ np.array(TO_Z_UP[self.up_axis], np.float64).T
         labels = None if surface.labels is None else surface.labels[rows]
         extent = np.array([np.ptp(axis[kept]) for axis in cloud.points.T])
-        return PreparedCloud(upright.astype(np.float32), originals, labels, kept, extent, sampled)
+        attributes = comparable(surface.attributes, self.attributes, rows, TO_Z_UP[self.up_axis][2])
+        return PreparedCloud(
+            np.hstack([upright.astype(np.float32), attributes]), originals, labels, kept, extent, sampled
+        )

@@ -4,13 +4,14 @@ import warnings
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from uda_lightning.data.catalog import Catalog, scan_folder
 from uda_lightning.data.points.array_files import HDF5_SUFFIXES, OpenStack
 from uda_lightning.data.points.arrays import read_array, stack_contents
 from uda_lightning.data.points.cloud import AUTO, MAX_FILE_BYTES, Cloud, LabelColumn
@@ -26,6 +27,10 @@ from uda_lightning.data.points.text import read_text
 from uda_lightning.errors import DataError, reading
 
 MESH_SAMPLES = 32_768
+NO_POINT_LABELS = (
+    "No whole-number label for each point was found in {}. Labels are a field called label or class, a .label or "
+    ".seg file, or a fourth column; set label_column or source_columns for any other place."
+)
 _NUMPY_SUFFIXES = (".npy", ".npz")
 ARRAY_SUFFIXES = (*_NUMPY_SUFFIXES, *HDF5_SUFFIXES)
 _SELF_DESCRIBING = {
@@ -41,7 +46,7 @@ _SELF_DESCRIBING = {
     ".e57": read_e57,
     ".ptx": read_ptx,
 }
-_TABLES = {".bin": read_raw, **dict.fromkeys((".xyz", ".pts", ".txt", ".csv", ".tsv", ".asc"), read_text)}
+_TABLES = (".bin", ".xyz", ".pts", ".txt", ".csv", ".tsv", ".asc")
 POINT_SUFFIXES = (*_SELF_DESCRIBING, *_TABLES, *ARRAY_SUFFIXES)
 
 
@@ -93,16 +98,30 @@ def warn_if_organised(rows_by_file: Mapping[Path, list[int | None] | None], colu
         )
 
 
+def scan_clouds(location: Path, columns: str | None, has_classes: bool) -> Catalog:
+    """Without `has_classes`, folders only group the files."""
+    rows_by_file = dict[Path, list[int | None] | None]()
+
+    def rows_of(path: Path) -> list[int | None] | None:
+        return rows_by_file.setdefault(path, stacked_rows(path, columns))
+
+    catalog = scan_folder(location, POINT_SUFFIXES, rows_of, folders_are_classes=has_classes)
+    warn_if_organised(rows_by_file, columns)
+    return catalog if has_classes else Catalog([sample._replace(label=None) for sample in catalog.samples])
+
+
 def read_cloud(
     path: Path,
     index: int | None = None,
     label_column: LabelColumn = None,
     columns: str | None = None,
     stack: OpenStack | None = None,
+    with_attributes: bool = False,
 ) -> Cloud:
     """A file's contents as stored. Any failure is a `DataError` that names the file.
 
-    To read many rows of a stack, pass the same `stack` each time, and go in order.
+    To read many rows of a stack, pass the same `stack` each time, and go in order. Attributes that are slow to read
+    come only `with_attributes`.
     """
     layout = parse_layout(columns)
     with reading(path):
@@ -118,7 +137,8 @@ def read_cloud(
             raise DataError(f"it is larger than the limit of {MAX_FILE_BYTES >> 30} GiB")
         if suffix in _SELF_DESCRIBING:
             return _SELF_DESCRIBING[suffix](path, label_column)
-        cloud = _TABLES[suffix](path, label_column, layout.names)
+        read = read_raw if suffix == ".bin" else partial(read_text, with_attributes=with_attributes)
+        cloud = read(path, label_column, layout.names)
         if (cloud.labels is None or cloud.labels_are_unnamed) and (beside := side_files(path, label_column)):
             return replace(cloud, labels=read_label_file(beside[0], len(cloud.points)), labels_are_unnamed=False)
         return cloud

@@ -1,6 +1,9 @@
 """What the cache keeps of each cloud."""
 
+from collections import Counter
+from collections.abc import Iterable
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +17,7 @@ from uda_lightning.data.points.preparation import PointPreparation
 from uda_lightning.data.points.readers import read_cloud
 from uda_lightning.errors import reading
 
-_COUNTED_IDS = 256  # in one cloud; the commonest, if it has more
+COUNTED_IDS = 256  # in one cloud; the commonest, if it has more
 
 
 class Labelling(IntEnum):
@@ -24,7 +27,7 @@ class Labelling(IntEnum):
     UNLIKELY = 3  # a bare fourth column of whole numbers that does not
 
 
-def record_type(num_points: int, per_point: bool) -> np.dtype:
+def record_type(num_points: int, per_point: bool, width: int = 3) -> np.dtype:
     return np.dtype(
         [
             ("key", np.uint64),
@@ -34,10 +37,10 @@ def record_type(num_points: int, per_point: bool) -> np.dtype:
             ("removed_points", np.int64),
             ("extent", np.float64, (3,)),
             ("sampled_points", np.int64),
-            ("points", np.float32, (num_points, 3)),
+            ("points", np.float32, (num_points, width)),
             ("labels", np.int64, (num_points * per_point,)),
-            ("ids", np.int64, (_COUNTED_IDS * per_point,)),
-            ("id_counts", np.int32, (_COUNTED_IDS * per_point,)),
+            ("ids", np.int64, (COUNTED_IDS * per_point,)),
+            ("id_counts", np.int32, (COUNTED_IDS * per_point,)),
         ]
     )
 
@@ -57,12 +60,36 @@ def _labelling(cloud: Cloud, kept: NDArray[np.bool_]) -> Labelling:
     return Labelling.LIKELY if is_likely else Labelling.UNLIKELY
 
 
+def count_ids(labels: NDArray, record: NDArray) -> None:
+    ids, counts = np.unique(labels, return_counts=True)
+    commonest = np.argsort(-counts)[:COUNTED_IDS]
+    record["ids"][: len(commonest)], record["id_counts"][: len(commonest)] = ids[commonest], counts[commonest]
+
+
+class CloudSummary(NamedTuple):
+    """A domain's clouds, with a row for each sample of its catalog."""
+
+    points: NDArray[np.int64]  # in the file, invalid ones included; a mesh's vertices
+    removed_points: NDArray[np.int64]
+    extents: NDArray[np.float64]  # (n, 3), of the kept points, along the file's axes and in its units
+    label_counts: dict[int, int]  # for segmentation, the kept points of all samples that have each id
+
+    @classmethod
+    def of(cls, records: NDArray, labelled_rows: Iterable[int]) -> "CloudSummary":
+        counts = Counter[int]()
+        for row in labelled_rows:
+            ids, id_counts = records["ids"][row], records["id_counts"][row]
+            counts.update(dict(zip(ids[id_counts > 0].tolist(), id_counts[id_counts > 0].tolist(), strict=True)))
+        points, removed, extents = (np.array(records[field]) for field in ("file_points", "removed_points", "extent"))
+        return cls(points, removed, extents, dict(sorted(counts.items())))
+
+
 def prepare_record(job: tuple[Sample, PointPreparation], label_column: LabelColumn, stack: OpenStack) -> NDArray:
     sample, preparation = job
-    cloud = read_cloud(sample.path, sample.row, label_column, preparation.columns, stack)
+    cloud = read_cloud(sample.path, sample.row, label_column, preparation.columns, stack, bool(preparation.attributes))
     with reading(sample):
         prepared = preparation(cloud)
-    record = np.zeros((), record_type(preparation.num_points, label_column is not None))
+    record = np.zeros((), record_type(preparation.num_points, label_column is not None, preparation.width))
     record["points"], record["extent"] = prepared.points, prepared.extent
     record["file_points"], record["removed_points"] = prepared.file_points, prepared.removed_points
     record["sampled_points"] = prepared.sampled_points
@@ -70,8 +97,6 @@ def prepare_record(job: tuple[Sample, PointPreparation], label_column: LabelColu
     record["identity"] = cloud_identity(cloud)
     record["labelling"] = labelling = _labelling(cloud, prepared.kept)
     if cloud.labels is not None and labelling in (Labelling.NAMED, Labelling.LIKELY):
-        ids, counts = np.unique(cloud.labels[prepared.kept], return_counts=True)
-        commonest = np.argsort(-counts)[:_COUNTED_IDS]
         record["labels"] = prepared.labels
-        record["ids"][: len(commonest)], record["id_counts"][: len(commonest)] = ids[commonest], counts[commonest]
+        count_ids(cloud.labels[prepared.kept], record)
     return record

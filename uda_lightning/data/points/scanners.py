@@ -6,7 +6,9 @@ from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from uda_lightning.data.points.attributes import attributes_in
 from uda_lightning.data.points.cloud import AUTO, Cloud, LabelColumn, check_count, from_fields, label_field
 from uda_lightning.data.points.strays import zero_returns
 from uda_lightning.errors import DataError
@@ -67,6 +69,11 @@ def read_pcd(path: Path, wanted: LabelColumn) -> Cloud:
     return from_fields({names[key]: records[key] for key in records.dtype.names or () if key in names}, wanted)
 
 
+def _joined(parts: list[dict[str, NDArray]]) -> dict[str, NDArray]:
+    shared = [name for first in parts[:1] for name in first if all(name in part for part in parts)]
+    return {name: np.concatenate([part[name] for part in parts]) for name in shared}
+
+
 def read_las(path: Path, wanted: LabelColumn) -> Cloud:
     import laspy
 
@@ -79,7 +86,9 @@ def read_las(path: Path, wanted: LabelColumn) -> Cloud:
             check_count(header.point_count, min(present, header.point_count))
         field = label_field(header.point_format.dimension_names, wanted)
         points, labels, noise = [np.empty((0, 3))], [], [np.empty(0, bool)]
+        attributes = []
         for chunk in file.chunk_iterator(_LAS_CHUNK):
+            attributes.append(attributes_in(chunk, list(header.point_format.dimension_names)))
             points.append(np.stack([chunk.x, chunk.y, chunk.z], axis=1))  # lower case: scaled and offset
             noise.append(np.array(chunk.withheld, bool) | np.isin(np.array(chunk.classification), _LAS_NOISE_CLASSES))
             if field is not None:
@@ -90,7 +99,7 @@ def read_las(path: Path, wanted: LabelColumn) -> Cloud:
     if wanted == AUTO and classes is not None:
         unlabelled = _LAS_UNCLASSIFIED if field == "classification" else (0,)
         classes = None if np.isin(classes[~is_noise], unlabelled).all() else classes
-    return Cloud(np.concatenate(points), classes, is_noise=is_noise)
+    return Cloud(np.concatenate(points), classes, is_noise=is_noise, attributes=_joined(attributes))
 
 
 def read_e57(path: Path, wanted: LabelColumn) -> Cloud:
@@ -105,14 +114,17 @@ def read_e57(path: Path, wanted: LabelColumn) -> Cloud:
     with pye57.E57(str(path)) as file:
         counts = [file.get_header(scan).point_count for scan in range(file.scan_count)]
         check_count(sum(counts))
-        scans = [file.read_scan(scan, ignore_missing_fields=True) for scan, count in enumerate(counts) if count]
+        options = {"intensity": True, "colors": True, "ignore_missing_fields": True}
+        scans = [file.read_scan(scan, **options) for scan, count in enumerate(counts) if count]
     points = [np.stack([scan[f"cartesian{axis}"] for axis in "XYZ"], axis=1) for scan in scans]
-    return Cloud(np.concatenate([np.empty((0, 3)), *points]))
+    fields = [{name.removeprefix("color"): values for name, values in scan.items()} for scan in scans]
+    attributes = _joined([attributes_in(of_scan, list(of_scan)) for of_scan in fields])
+    return Cloud(np.concatenate([np.empty((0, 3)), *points]), attributes=attributes)
 
 
 def read_ptx(path: Path, wanted: LabelColumn) -> Cloud:
     """Leica's scans: two counts, four lines on the scanner, a 4 x 4 pose for row vectors, and a line for each ray."""
-    scans, total = [np.empty((0, 3))], 0
+    scans, attributes, total = [np.empty((0, 3))], [], 0
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         lines = filter(str.strip, file)
         while header := list(islice(lines, 10)):
@@ -121,8 +133,10 @@ def read_ptx(path: Path, wanted: LabelColumn) -> Cloud:
             count, pose = int(header[0]) * int(header[1]), np.loadtxt(header[6:])
             check_count(total := total + count)
             # Reading the intensity too shows a row that was cut short.
-            points = np.loadtxt(islice(lines, count), usecols=range(4), ndmin=2)[:, :3]
+            rays = np.loadtxt(islice(lines, count), usecols=range(4), ndmin=2)
+            points = rays[:, :3]
+            attributes.append({"intensity": rays[:, 3:]})
             check_count(count, len(points))
             points[zero_returns(points)] = np.nan  # the pose would move them away from 0, 0, 0
             scans.append(points @ pose[:3, :3] + pose[3, :3])
-    return Cloud(np.concatenate(scans))
+    return Cloud(np.concatenate(scans), attributes=_joined(attributes))

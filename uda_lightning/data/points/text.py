@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from uda_lightning.data.points.attributes import attribute_fields, attributes_in
 from uda_lightning.data.points.cloud import AUTO, Cloud, LabelColumn, check_count
 from uda_lightning.data.points.columns import from_table, label_position, refuse_doubtful_layout, unknown_layout
 from uda_lightning.errors import DataError
@@ -138,7 +139,7 @@ def _load(lines: Iterable[NumberedLine], separator: Separator, columns: list[int
     return table
 
 
-def read_text(path: Path, wanted: LabelColumn, given: Sequence[str]) -> Cloud:
+def read_text(path: Path, wanted: LabelColumn, given: Sequence[str], with_attributes: bool = False) -> Cloud:
     # Only numbers and a few column names are read, so a title in another encoding does no harm.
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         lines = ((number, line.rstrip("\n")) for number, line in enumerate(file, 1) if line.strip(_BLANK))
@@ -167,7 +168,15 @@ def read_text(path: Path, wanted: LabelColumn, given: Sequence[str]) -> Cloud:
             label = numbers[3] if wanted == AUTO and len(numbers) == 4 else label_position("_" * len(numeric), wanted)
         _refuse_ambiguous_commas(body, separator, axes)
         # Reading the last number too shows a row that was cut short.
-        table = _load(rows, separator, [*axes, numbers[-1], *([] if label is None else [label])])
+        fields = [
+            part
+            for parts in attribute_fields(names[: len(numeric)] if with_attributes else ()).values()
+            for part in parts
+        ]
+        others = [*map(names.index, fields), *([] if label is None else [label])]
+        table = _load(rows, separator, [*axes, numbers[-1], *others])
     if not names:
         refuse_doubtful_layout(table[:, :3], len(numbers))
-    return Cloud(table[:, :3], None if label is None else table[:, 4], labels_are_unnamed=not names and wanted == AUTO)
+    labels, attributes = None if label is None else table[:, -1], dict(zip(fields, table.T[4:], strict=False))
+    is_unnamed = not names and wanted == AUTO
+    return Cloud(table[:, :3], labels, labels_are_unnamed=is_unnamed, attributes=attributes_in(attributes, fields))

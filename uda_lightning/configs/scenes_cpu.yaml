@@ -1,0 +1,24 @@
+# Labels every point of sweeps, rooms or survey tiles: scenes.yaml with a network and a length for two CPU cores.
+model:
+  class_path: uda_lightning.AdaBN
+  init_args:
+    backbone: edge_unet
+    optimizer: adamw
+    learning_rate: 0.01
+    weight_decay: 0.02
+data:
+  class_path: uda_lightning.data.SceneDataModule
+  init_args:
+    num_points: 2048
+    batch_size: 4
+    steps_per_epoch: 50
+    eval_batch_size: 8
+trainer:
+  max_epochs: 6
+  check_val_every_n_epoch: 5
+self_training:
+  rounds: 3
+  epochs_per_round: 1
+  threshold: 0.7
+  learning_rate_scale: 0.3
+  scan_like: 0.0

@@ -1,0 +1,84 @@
+"""Scenes in the cache, a file each, so that any number of them takes the memory of a few."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uda_lightning.data.cache import cached_array, file_stamp, key_of, use
+from uda_lightning.data.catalog import Sample
+from uda_lightning.data.points.attributes import ATTRIBUTES, informative
+from uda_lightning.data.points.cloud import Cloud, LabelColumn
+from uda_lightning.data.points.readers import read_cloud, side_files
+from uda_lightning.data.points.records import COUNTED_IDS, cloud_identity, count_ids
+from uda_lightning.data.scenes.preparation import Scene, ScenePreparation, has_point_labels, natural_voxel_size
+from uda_lightning.errors import reading
+from uda_lightning.writing import cache_folder
+
+SURVEY = np.dtype([("voxel_size", np.float64), ("has", np.bool_, (len(ATTRIBUTES),))])
+SUMMARY = np.dtype(
+    [
+        ("identity", np.uint64),
+        ("file_points", np.int64),
+        ("removed_points", np.int64),
+        ("extent", np.float64, (3,)),
+        ("voxels", np.int64),
+        ("cells", np.int64),
+        ("ids", np.int64, (COUNTED_IDS,)),
+        ("id_counts", np.int32, (COUNTED_IDS,)),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class SceneFile:
+    sample: Sample
+    preparation: ScenePreparation
+    label_column: LabelColumn
+
+    def stamp(self) -> str:
+        files = [self.sample.path, *side_files(self.sample.path, self.label_column)]
+        return f"{[file_stamp(file) for file in files]}{self.sample.row}{self.preparation}{self.label_column}"
+
+    def read(self) -> Cloud:
+        sample, columns = self.sample, self.preparation.columns
+        return read_cloud(sample.path, sample.row, self.label_column, columns, with_attributes=True)
+
+    def survey(self) -> NDArray:
+        """What the defaults are chosen from."""
+        cloud = self.read()
+        with reading(self.sample):
+            voxel_size = natural_voxel_size(self.preparation.upright_points(cloud)[1])
+        found = informative(cloud.attributes)
+        return np.array((voxel_size, [name in found for name in ATTRIBUTES]), SURVEY)
+
+    def prepare(self) -> tuple[Cloud, Scene, NDArray[np.int64]]:
+        """Also gives each of the file's points its voxel, or -1."""
+        cloud = self.read()
+        with reading(self.sample):
+            return cloud, *self.preparation(cloud)
+
+    def store(self) -> NDArray:
+        """Put the scene in the cache, and return its summary."""
+        cloud, scene, owners = self.prepare()
+        for name, array in scene._asdict().items():
+            cached_array(f"{key_of(self.stamp())}-{name}", len(array), array.dtype, [array].copy)
+        summary, kept = np.zeros((), SUMMARY), owners >= 0
+        summary["identity"], summary["voxels"], summary["cells"] = cloud_identity(cloud), *map(len, scene)
+        summary["file_points"], summary["removed_points"] = len(kept), len(kept) - kept.sum()
+        summary["extent"] = [np.ptp(axis[kept]) for axis in cloud.points.T]
+        if cloud.labels is not None and has_point_labels(cloud, kept):
+            count_ids(cloud.labels[kept], summary)
+        return summary
+
+    def open(self) -> Scene:
+        return _opened(self, key_of(self.stamp()))
+
+
+@lru_cache(maxsize=256)
+def _opened(file: SceneFile, key: str) -> Scene:
+    paths = [cache_folder() / f"{key}-{name}.npy" for name in Scene._fields]
+    if not all(path.exists() for path in paths):  # it made room for others
+        file.store()
+    return Scene(*(use(path).rows for path in paths))
