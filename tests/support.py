@@ -159,3 +159,37 @@ def python(*arguments, check=True, seconds=400, **options):
     )
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+STREET_CLASSES = "{ground: [2, 9], wall: 6, tall tree: 5}"
+
+
+def street(seed=0, size=3000):
+    """Ground, a wall and a tree, with the ids 2 or 9, 6 and 5, and a few points of id 1. Each has its own colour."""
+    random = np.random.default_rng(seed)
+    labels = random.choice([2, 9, 6, 5, 1], size, p=[0.3, 0.25, 0.25, 0.18, 0.02])
+    points = random.uniform(0, 1, (size, 3)) * (20, 10, 0.02)
+    wall, tree = labels == 6, labels == 5
+    points[wall, 1], points[wall, 2] = 10, random.uniform(0.3, 4, wall.sum())
+    points[tree] = random.normal((8, 4, 3), 0.8, (tree.sum(), 3))
+    return points, labels, (labels[:, None] * (20, 9, 4) + random.integers(0, 20, (size, 3))).astype(np.uint16)
+
+
+def write_street(path, seed=0, size=3000, point_format=7, new_ids=None):
+    """As a survey would save it: in map coordinates, with a coordinate system, times and a field of its own."""
+    import laspy
+
+    points, labels, colours = street(seed, size)
+    header = laspy.LasHeader(version="1.4" if point_format > 5 else "1.2", point_format=point_format)
+    header.offsets, header.scales = np.array([5e5, 5.4e6, 0]), np.full(3, 0.001)
+    header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr('PROJCS["ETRS89 / UTM zone 32N"]'))
+    header.add_extra_dim(laspy.ExtraBytesParams("echo_width", np.float32))
+    las = laspy.LasData(header)
+    las.x, las.y, las.z = (points + np.array([5e5, 5.4e6, 300])).T
+    las.classification = [(new_ids or {}).get(label, label) for label in labels]
+    las.red, las.green, las.blue = 256 * colours.T
+    las.intensity, las.gps_time, las.echo_width = colours[:, 0], np.arange(size) / 7, np.arange(size)
+    las.key_point = np.arange(size) % 2
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    las.write(path)
+    return Path(path)

@@ -19,6 +19,7 @@ LAYERS = [
     "losses",
     "ops",
     "terminal",
+    "configs",
     "writing",
     "errors",
 ]
@@ -57,7 +58,19 @@ def test_no_module_imports_itself_through_others():
 
 def test_the_command_line_starts_without_the_heavy_libraries():
     heavy = {"numba", "timm", "wandb", "h5py", "trimesh", "laspy", "pypcd4", "gdown", "onnx"}
-    script = (
-        "import sys, lightning; before = set(sys.modules); import uda_lightning.cli; print(*set(sys.modules) - before)"
-    )
+    script = "import sys, lightning; before = set(sys.modules); import uda_lightning.cli.training"
+    script += "; print(*set(sys.modules) - before)"
     assert not heavy & set(python("-c", script).stdout.split())
+
+
+def test_help_and_mistyped_commands_import_no_pytorch():
+    script = """
+import contextlib, sys
+from uda_lightning.cli import main
+commands = "fit self-train test predict compare suggest export inspect benchmark fti".split()
+for arguments in (["--help"], ["predict", "--imput=a"], *([command, "--help"] for command in commands)):
+    with contextlib.suppress(SystemExit):
+        main(arguments)
+print(*sys.modules)
+"""
+    assert not {"torch", "numpy"} & set(python("-c", script).stdout.split())

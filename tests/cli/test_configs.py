@@ -18,9 +18,10 @@ from tests.support import (
     write_shards,
 )
 from uda_lightning import AdaptationModule
+from uda_lightning.configs import bundled_names
 from uda_lightning.methods import METHODS
 from uda_lightning.methods.extras import Extras
-from uda_lightning.runs.configs import bundled_names, read_config
+from uda_lightning.runs.configs import read_config
 from uda_lightning.runs.parsing import RunConfig
 from uda_lightning.runs.suites import jobs_of
 

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from uda_lightning import ops
 from uda_lightning.ops import products
 from uda_lightning.ops.geometry import squared_distances
+from uda_lightning.ops.neighbours import most_similar
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -119,3 +120,11 @@ def test_neighbours_are_found_far_from_the_origin(device, offset):
     nearest = exact[:, :50, 50:].gather(2, ops.nearest_in(points[:, :50], points[:, 50:])[..., None])[..., 0]
     torch.testing.assert_close(nearest, exact[:, :50, 50:].amin(2), atol=1e-5, rtol=0)
     torch.testing.assert_close(squared_distances(points, points).double(), exact.square(), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("count", [1, 2, 11, 150, 333])
+def test_the_most_similar_rows_are_found_from_half_of_the_products(count, monkeypatch):
+    monkeypatch.setattr("uda_lightning.ops.cpu._SIDE", 100)
+    rows, k = F.normalize(torch.randn(count, 9), dim=1), max(1, min(10, count - 1))
+    expected = (rows @ rows.T).fill_diagonal_(-1).topk(k)
+    torch.testing.assert_close(most_similar(rows, k), tuple(expected))

@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from uda_lightning import ops
+
 
 def most_confident(confidence: Tensor, labels: Tensor, share: float) -> Tensor:
     """A mask of the most confident share of each class, rounded up. Negative labels are never chosen."""
@@ -21,4 +23,6 @@ def neighbour_votes(queries: Tensor, features: Tensor, votes: Tensor, k: int) ->
     """The mean of `votes` `(n, C)` over the k rows of `features` nearest to each query by cosine."""
     directions, k = F.normalize(features, dim=1), min(k, len(features))
     blocks = queries.split(max(1, (1 << 24) // len(features)))
-    return torch.cat([F.embedding_bag((block @ directions.T).topk(k).indices, votes, mode="mean") for block in blocks])
+    return torch.cat(
+        [F.embedding_bag(ops.linear(block, directions).topk(k).indices, votes, mode="mean") for block in blocks]
+    )

@@ -71,25 +71,12 @@ def _edited(output: Path) -> list[Path]:
         return edited_tables(output)
 
 
-def benchmark(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "uda-lightning benchmark", allow_abbrev=False, epilog="Other arguments, such as --data.root, go to every run."
-    )
-    parser.add_argument("suite", help="a YAML file, or a bundled one such as suite/pointda.yaml")
-    parser.add_argument("--output", type=Path, help="the folder for runs and tables; runs/<suite> by default")
-    parser.add_argument("--shard", default="0/1", help="I/N runs every N-th job from the I-th, counted from 0")
-    parser.add_argument("--table_only", action="store_true", help="run nothing, and tabulate what has finished")
-    parser.add_argument("--list", action="store_true", help="run nothing, and print each job with its folder")
-    parser.add_argument("--scenario", action="append", default=[], help="only this one; may be repeated")
-    parser.add_argument("--method", action="append", default=[], help="only this one, or NAME=ARGUMENTS for a new one")
-    parser.add_argument("--seed", action="append", default=[], type=int, help="in place of the suite's seeds")
-    parser.add_argument("--overwrite", action="store_true", help="replace tables that were edited, or are not ours")
-    options, extra = parser.parse_known_args(arguments)
+def benchmark(options: argparse.Namespace) -> int:
     shard = re.fullmatch(r"(\d+)/(\d+)", options.shard)
     require(shard and int(shard[1]) < int(shard[2]), "--shard is I/N, with I from 0 to N - 1.")
     assert shard is not None
     suite = narrowed(read_config(options.suite), options.scenario, options.method, options.seed)
-    output, jobs = options.output or Path("runs", Path(options.suite).stem), jobs_of(suite, extra)
+    output, jobs = options.output or Path("runs", Path(options.suite).stem), jobs_of(suite, options.for_runs)
     folders = [job.folder(output) for job in jobs]  # a mistake anywhere shows before any run
     if options.list:
         print(*(f"{job}\t{folder}" for job, folder in zip(jobs, folders, strict=True)), sep="\n")

@@ -1,9 +1,9 @@
 """The `export` command."""
 
 import logging
-from pathlib import Path
+from argparse import Namespace
 
-from uda_lightning.cli.checkpoint_options import checkpoint_parser, load_model
+from uda_lightning.cli.models import load_model
 from uda_lightning.errors import require
 from uda_lightning.inference import export_onnx
 from uda_lightning.inference.export import FOR_SCENES
@@ -11,12 +11,7 @@ from uda_lightning.inference.prediction import is_for_scenes
 from uda_lightning.writing import refuse_to_replace
 
 
-def export(arguments: list[str]) -> int:
-    parser = checkpoint_parser(
-        "export", "Write the network as ONNX, with class names and preprocessing in its metadata."
-    )
-    parser.add_argument("--output", type=Path, default=Path("model.onnx"))
-    options = parser.parse_args(arguments)
+def export(options: Namespace) -> int:
     require(options.output.suffix.lower() == ".onnx", "--output must end in .onnx.")
     require(options.output.resolve() != options.ckpt_path.resolve(), "--output is the checkpoint itself.")
     refuse_to_replace([] if options.overwrite else [options.output])

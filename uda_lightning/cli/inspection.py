@@ -139,16 +139,10 @@ def _inspect(data: FileDataModule, fits_sensor: bool, output: Path, overwrite: b
     return int(bool(problems))
 
 
-def inspect(arguments: list[str]) -> int:
+def inspect(options: argparse.Namespace) -> int:
     """The exit status is 1 if anything would stop a run."""
-    parser = argparse.ArgumentParser(
-        "uda-lightning inspect", allow_abbrev=False, epilog="The other arguments are those of fit."
-    )
-    parser.add_argument("--output", type=Path, default=Path("samples.png"), help="the picture to write")
-    parser.add_argument("--overwrite", action="store_true", help="replace a picture that exists")
-    options, for_fit = parser.parse_known_args(arguments)
     require(options.output.suffix.lower() == ".png", "--output must end in .png.")
-    parsed = RunConfig("inspect", for_fit)
+    parsed = RunConfig("inspect", options.for_runs)
     data = parsed.build_data()
     if not isinstance(data, FileDataModule):
         raise SettingError("inspect works on DataModules that read files.")

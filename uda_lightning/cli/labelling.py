@@ -4,18 +4,10 @@ import argparse
 from pathlib import Path
 
 from uda_lightning.cli.allocator import keep_freed_memory
-from uda_lightning.cli.checkpoint_options import checkpoint_parser, load_model
+from uda_lightning.cli.models import load_model
 from uda_lightning.errors import require
 from uda_lightning.inference import comparison, labelling
 from uda_lightning.writing import refuse_to_replace
-
-
-def _add_options(parser: argparse.ArgumentParser, count: int, output: str) -> None:
-    parser.add_argument("--input", type=Path, nargs="+", required=True, help="the target's files or folders")
-    parser.add_argument("--count", type=int, default=count, help=f"how many samples to label; {count} by default")
-    parser.add_argument(
-        "--output", type=Path, help=f"the table to write, with a page of thumbnails beside it; {output} by default"
-    )
 
 
 def _check_places(options: argparse.Namespace, table: Path | None) -> None:
@@ -34,10 +26,7 @@ def _write(samples: labelling.SamplesToLabel, table: Path, overwrite: bool) -> N
     print(f"Wrote {len(samples):,} samples to label to {table}, and their pictures to {table.with_suffix('.html')}.")
 
 
-def suggest(arguments: list[str]) -> int:
-    parser = checkpoint_parser("suggest", "Choose the target files that are most worth labelling for training.")
-    _add_options(parser, 50, "suggested.csv")
-    options = parser.parse_args(arguments)
+def suggest(options: argparse.Namespace) -> int:
     table = options.output or Path("suggested.csv")
     _check_places(options, table)
     keep_freed_memory()
@@ -47,11 +36,7 @@ def suggest(arguments: list[str]) -> int:
     return 0
 
 
-def compare(arguments: list[str]) -> int:
-    parser = checkpoint_parser("compare", "Tell whether the second checkpoint is better than the first on a target.")
-    _add_options(parser, 100, "to_check.csv")
-    parser.add_argument("--labels", type=Path, help="that table once it is filled in, or any random labelled sample")
-    options = parser.parse_args(arguments)
+def compare(options: argparse.Namespace) -> int:
     table = options.output or (None if options.labels else Path("to_check.csv"))
     _check_places(options, table)
     keep_freed_memory()

@@ -5,28 +5,25 @@ import io
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from pkgutil import resolve_name
 
-from lightning.pytorch.utilities.exceptions import SIGTERMException
-
-from uda_lightning.cli import benchmark, exporting, inspection, labelling, predicting, scoring, training
+from uda_lightning.cli.options import parse_options
+from uda_lightning.configs import bundled_names
 from uda_lightning.errors import DivergenceError, UserError
-from uda_lightning.runs.configs import bundled_names
-from uda_lightning.runs.run import without_lightnings_advice
-from uda_lightning.terminal import quietly
 
-_COMMANDS: dict[str, tuple[Callable[[list[str]], int], str]] = {
-    "fit": (training.fit, "adapt a model to the target, or resume a run with --ckpt_path"),
-    "self-train": (training.self_train, "self-train a finished run's checkpoint, in a new run"),
-    "test": (scoring.test, "score a checkpoint on its run's data, or on a CSV of labelled files"),
-    "predict": (predicting.predict, "classify or segment files with a checkpoint"),
-    "compare": (labelling.compare, "tell which of two checkpoints is better on a target"),
-    "suggest": (labelling.suggest, "choose the target files that are most worth labelling"),
-    "export": (exporting.export, "write a checkpoint's network as ONNX"),
-    "inspect": (inspection.inspect, "check the data before training"),
-    "benchmark": (benchmark.benchmark, "run scenarios x methods x settings x seeds, and make one table"),
+_COMMANDS = {
+    "fit": ("training:fit", "adapt a model to the target, or resume a run with --ckpt_path"),
+    "self-train": ("training:self_train", "self-train a finished run's checkpoint, in a new run"),
+    "test": ("scoring:test", "score a checkpoint on its run's data, or on a CSV of labelled files"),
+    "predict": ("predicting:predict", "classify or segment files with a checkpoint"),
+    "compare": ("labelling:compare", "tell which of two checkpoints is better on a target"),
+    "suggest": ("labelling:suggest", "choose the target files that are most worth labelling"),
+    "export": ("exporting:export", "write a checkpoint's network as ONNX"),
+    "inspect": ("inspection:inspect", "check the data before training"),
+    "benchmark": ("benchmark:benchmark", "run scenarios x methods x settings x seeds, and make one table"),
 }
 
 
@@ -67,13 +64,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):  # a Windows code page lacks → and τ, and most names from abroad
             stream.reconfigure(errors="backslashreplace")
     given = _with_axes_attached(sys.argv[1:] if arguments is None else arguments)
-    command, _ = _COMMANDS[_parser().parse_args(given[:1] or ["--help"]).command]
+    command = _parser().parse_args(given[:1] or ["--help"]).command
+    options = parse_options(command, [argument for argument in given[1:] if argument != "--quiet"])
+    if isinstance(options, str):
+        print(options)
+        return 0
+    return _run(_COMMANDS[command][0], options, quiet="--quiet" in given)
+
+
+def _run(function: str, options: argparse.Namespace, quiet: bool) -> int:
+    from lightning.pytorch.utilities.exceptions import SIGTERMException
+
+    from uda_lightning.runs.run import without_lightnings_advice
+    from uda_lightning.terminal import quietly
+
     if str(Path.cwd()) not in sys.path:  # so that `--model my_method.Mine` finds a file here
         sys.path.append(str(Path.cwd()))
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
-        with without_lightnings_advice(), quietly("--quiet" in given):
-            return command([argument for argument in given[1:] if argument != "--quiet"])
+        with without_lightnings_advice(), quietly(quiet):
+            return resolve_name(f"uda_lightning.cli.{function}")(options)
     except SIGTERMException:  # Lightning would exit with 0
         print("Stopped by SIGTERM. Resume with fit --ckpt_path and the run's last.ckpt.", file=sys.stderr)
         return 128 + signal.SIGTERM

@@ -1,11 +1,12 @@
 """The `predict` command."""
 
 import sys
+from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
 from uda_lightning.cli.allocator import keep_freed_memory
-from uda_lightning.cli.checkpoint_options import checkpoint_parser, load_model
+from uda_lightning.cli.models import load_model
 from uda_lightning.errors import DataError, require
 from uda_lightning.inference import Prediction
 from uda_lightning.inference.prediction import find_samples, is_for_scenes, predict_each, preparation_of
@@ -14,19 +15,7 @@ from uda_lightning.inference.suspicions import Suspicions
 from uda_lightning.writing import refuse_to_replace
 
 
-def predict(arguments: list[str]) -> int:
-    parser = checkpoint_parser("predict", "Classify or segment files. The exit status is 1 if any could not be read.")
-    parser.add_argument("--input", type=Path, nargs="+", required=True, help="files or folders")
-    parser.add_argument(
-        "--output",
-        type=Path,
-        default=Path("predictions.csv"),
-        help="a .csv file; labelled clouds go in a folder of the same name, or for a single cloud give .ply, .las or .laz",
-    )
-    parser.add_argument("--probabilities", action="store_true", help="add a column for each class")
-    parser.add_argument("--features", action="store_true", help="also write <output>.features.npy, row for row")
-    parser.add_argument("--min_confidence", type=float, default=0.0, help="abstain below this probability")
-    options = parser.parse_args(arguments)
+def predict(options: Namespace) -> int:
     keep_freed_memory()
     model, output = load_model(options), options.output
     for location in options.input:

@@ -1,10 +1,10 @@
 """The `test` command: on a run's data, or on a table of labelled files."""
 
 import json
-from pathlib import Path
+from argparse import Namespace
 
-from uda_lightning.cli.checkpoint_options import checkpoint_parser, load_model
-from uda_lightning.cli.training import shows_help
+from uda_lightning.cli.models import load_model
+from uda_lightning.cli.training import run_arguments
 from uda_lightning.errors import require
 from uda_lightning.evaluation.decisions import FEWEST_ANSWERED, Threshold
 from uda_lightning.evaluation.findings import copy_warnings
@@ -17,22 +17,12 @@ from uda_lightning.runs.stored_settings import refuse_changes, source_is_gone, s
 from uda_lightning.terminal import say
 
 _ONLY_FOR_TRAINING = ("--self_training", "--wandb", "--select_by", "--start_from", "--report", "--trainer.max_")
-_HELP = """\
-Score a checkpoint on its run's data, on another labelled folder, or on a CSV of labelled files:
-
-  uda-lightning test --ckpt_path last.ckpt
-  uda-lightning test --ckpt_path last.ckpt --data.target other_scans/
-  uda-lightning test --ckpt_path last.ckpt --labels labels.csv
-
-The scores are printed as JSON. --help_all lists every option of the first two, and --labels FILE --help those of
-the third."""
 
 
-def test(arguments: list[str]) -> int:
-    if any(argument.partition("=")[0] == "--labels" for argument in arguments):
-        return _test_on_labels(arguments)
-    if shows_help("test", arguments, _HELP):
-        return 0
+def test(options: Namespace) -> int:
+    if "labels" in options:
+        return _test_on_labels(options)
+    arguments = run_arguments("test", options)
     path = flag_value(arguments, "ckpt_path") or ""
     require(path, "Give the checkpoint to test as --ckpt_path.")
     training_only = [flag for flag in arguments if flag.startswith(_ONLY_FOR_TRAINING)]
@@ -73,14 +63,7 @@ def _advice(found: Threshold | None, accuracy: float) -> str:
     )
 
 
-def _test_on_labels(arguments: list[str]) -> int:
-    parser = checkpoint_parser(
-        "test", "Score a checkpoint on target files that you labelled. Nothing is trained or chosen by them."
-    )
-    parser.add_argument("--labels", type=Path, required=True, help="a CSV with the columns path and class")
-    parser.add_argument("--input", type=Path, help="the folder that its paths count from; its own by default")
-    parser.add_argument("--accuracy", type=float, help="find the --min_confidence that reaches this, such as 0.9")
-    options = parser.parse_args(arguments)
+def _test_on_labels(options: Namespace) -> int:
     require(options.accuracy is None or 0 < options.accuracy <= 1, "--accuracy is a share up to 1, such as 0.9.")
     score = score_labels(load_model(options), options.labels, options.input)
     summary: dict[str, object] = {

@@ -33,7 +33,7 @@ def key_of(*settings: Any) -> str:
 
 
 def file_stamp(path: Path) -> str:
-    """Changes with a file's place, size or times. The change time catches a copy that kept the old modification time."""
+    """Changes with a file's place, size or times. The change time catches a copy that kept the other."""
     try:
         status = path.stat()
     except OSError:

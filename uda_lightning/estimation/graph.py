@@ -6,8 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from uda_lightning.ops.neighbours import most_similar
+
 _NEIGHBOURS = 10
-_BLOCK = 1 << 24  # similarities held at a time
 _SPREAD_SHARE, _SPREAD_STEPS = 0.9, 8
 
 
@@ -33,14 +34,8 @@ class Graph(NamedTuple):
 
 def neighbour_graph(directions: Tensor) -> Graph:
     """For unit rows `(n, D)`. Time grows with n², and memory with n."""
-    count, found = len(directions), []
-    rows = torch.arange(count)
-    for block in rows.split(max(1, _BLOCK // count)):
-        cosines = directions[block] @ directions.T
-        cosines[torch.arange(len(block)), block] = -1  # so that a sample is its own neighbour only if it is alone
-        found.append(cosines.topk(max(1, min(_NEIGHBOURS, count - 1))))
-    cosines, neighbours = (torch.cat(parts) for parts in zip(*found, strict=True))
-    return Graph(neighbours, cosines, (neighbours[neighbours] == rows[:, None, None]).any(-1))
+    cosines, neighbours = most_similar(directions, max(1, min(_NEIGHBOURS, len(directions) - 1)))
+    return Graph(neighbours, cosines, (neighbours[neighbours] == torch.arange(len(directions))[:, None, None]).any(-1))
 
 
 def cosines_to_sums(directions: Tensor, sums: Tensor, memberships: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from uda_lightning import ops
 from uda_lightning.estimation.graph import cosines_to_sums, neighbour_graph
 from uda_lightning.estimation.space import Space, fit_space
 from uda_lightning.networks.state import class_means
@@ -124,7 +125,10 @@ def find_unknown(source: Tensor, labels: Tensor, target: Tensor, matched: Tensor
     cores = core.T @ directions + modes
     to_core = spread(cosines_to_sums(directions, cores, core)).masked_fill(is_elsewhere, -1).amax(1, keepdim=True)
     to_source = torch.cat(
-        [(block @ source.T).topk(min(5, len(source))).values.mean(1, keepdim=True) for block in directions.split(1024)]
+        [
+            ops.linear(block, source).topk(min(5, len(source))).values.mean(1, keepdim=True)
+            for block in directions.split(1024)
+        ]
     )
     to_core = to_core.maximum(spread(to_source))
     reach = spread(graph.cosines.mean(1, keepdim=True)).clamp_min(0.05)

@@ -34,7 +34,8 @@ def scenes(results: Mapping[str, Any]) -> Iterator[str]:
     yield f"The scenes were thinned to voxels of {results['voxel_size']:g}, with {inputs}."
     for domain, counts in results["ignored_points"].items():
         if counts:
-            yield f"Ignored {sum(counts.values()):,} points of the {domain} whose ids are in no class: {some_of(counts, 12)}."
+            ids = some_of(counts, 12)
+            yield f"Ignored {sum(counts.values()):,} points of the {domain} whose ids are in no class: {ids}."
 
 
 def given_labels(results: Mapping[str, Any]) -> Iterator[str]:

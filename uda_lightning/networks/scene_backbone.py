@@ -1,6 +1,7 @@
 """The backbone for tiles of scenes."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -52,7 +53,7 @@ class EdgeUNet(PointBackbone):
         super().__init__(widths[0], widths[-1], False, head_widths, 0.0, attributes)
         own = [before + SHAPE_MEASURES for before in (attributes, *widths[:-1])]
         self.down = nn.ModuleList(_RelativeEdgeConv(3 + a, b, k) for a, b in zip(own, widths, strict=True))
-        self.up = nn.ModuleList(_RelativeEdgeConv(3 + a + b, a, k) for a, b in zip(widths, widths[1:], strict=False))
+        self.up = nn.ModuleList(_RelativeEdgeConv(3 + a + b, a, k) for a, b in pairwise(widths))
         self.k, self.point_width, self.num_features = k, own[0] + widths[0] * min(2, len(widths)), head_widths[-1]
         self.head = _LocalHead()  # type: ignore[assignment]
         for before, after in zip((self.point_width, *head_widths), head_widths, strict=False):

@@ -35,6 +35,14 @@ def nearest_neighbours(points: Tensor, k: int) -> Tensor:
     return torch.cat([block.indices for block in blocks], dim=1)
 
 
+def most_similar(rows: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """For each of `(n, D)` on the CPU, its k largest products with other rows, and those rows, the largest first.
+
+    Where there are too few others, a row stands in for them itself, with a product of -1.
+    """
+    return run_kernel("most_similar", rows.contiguous(), k)
+
+
 def gather_points(values: Tensor, indices: Tensor) -> Tensor:
     """`values[b, indices[b, ...]]` for values `(B, N, C)`: `(B, ..., C)`."""
     flat = indices.flatten(1)[..., None].expand(-1, -1, values.shape[-1])

@@ -9,11 +9,10 @@ from typing import Any
 
 import yaml
 
+from uda_lightning.configs import BUNDLED, bundled_names
 from uda_lightning.data.catalog import read_lines
 from uda_lightning.errors import SettingError, require
 from uda_lightning.methods.extras import Extras
-
-BUNDLED = Path(__file__).parent.parent / "configs"
 
 
 class _StrictLoader(yaml.SafeLoader):
@@ -32,11 +31,6 @@ class _StrictLoader(yaml.SafeLoader):
         super().flatten_mapping(node)
         # What `<<` brings in may be overridden, so only the last of each name is left for a later look at this node.
         node.value = list({str(pair[0].value): pair for pair in node.value}.values())
-
-
-def bundled_names() -> list[str]:
-    paths = sorted(BUNDLED.rglob("*.yaml"), key=lambda path: (len(path.parts), path))
-    return [path.relative_to(BUNDLED).as_posix() for path in paths]
 
 
 def find_config(name: str) -> Path:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import uda_lightning.data
-from uda_lightning.data import ImageDataModule, PointCloudDataModule
+from uda_lightning.data import ImageDataModule, PointCloudDataModule, SceneDataModule
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.errors import CheckpointError, SettingError, some_of
 from uda_lightning.inference.loading import built_in_method
@@ -21,6 +21,7 @@ _DATA_CLASSES = {
     for name, kind in vars(uda_lightning.data).items()
     if isinstance(kind, type) and issubclass(kind, FileDataModule)
 }
+_OF_FOLDERS = PointCloudDataModule, SceneDataModule, ImageDataModule  # the presets name their domains instead
 _FOR_TESTING = ("precision", "enable_progress_bar")
 _FOR_RESUMING = (
     *_FOR_TESTING,
@@ -39,11 +40,17 @@ _OBJECTS = ("callbacks", "plugins", "logger")
 _WORD = re.compile(r"[\w,-]*")
 
 
+def _are_ids(value: Any) -> bool:
+    """Those of a scene's class, whose name is the user's own text."""
+    return all(type(one) is int for one in (value if isinstance(value, list) else [value]))
+
+
 def _is_plain(value: Any, free_text: bool = False) -> bool:
     """Whether jsonargparse takes this as a value. Text that looks like YAML, or names a file, it may load."""
     if isinstance(value, dict):
         return not {"class_path", "init_args", "dict_kwargs"} & value.keys() and all(
-            isinstance(name, str) and name.isidentifier() and _is_plain(item, free_text) for name, item in value.items()
+            isinstance(name, str) and (name.isidentifier() or _are_ids(item)) and _is_plain(item, free_text)
+            for name, item in value.items()
         )
     if isinstance(value, list):
         return all(_is_plain(item, free_text) for item in value)
@@ -59,7 +66,7 @@ def with_absolute_paths(settings: dict[str, Any]) -> dict[str, Any]:
     for name in (
         "root",
         "target_labels",
-        *(("source", "target") if kind in (PointCloudDataModule, ImageDataModule) else ()),
+        *(("source", "target") if kind in _OF_FOLDERS else ()),
     ):
         given = arguments.get(name)
         if kind is not None and given is not None:
@@ -72,7 +79,7 @@ def source_is_gone(settings: dict[str, Any]) -> bool:
     """Whether the config names a folder of the user's as its source, and that folder is not here."""
     source = settings["data"].get("init_args", {}).get("source")
     paths = [source] if isinstance(source, str) else source
-    is_folder = _DATA_CLASSES.get(settings["data"]["class_path"]) in (PointCloudDataModule, ImageDataModule)
+    is_folder = _DATA_CLASSES.get(settings["data"]["class_path"]) in _OF_FOLDERS
     return is_folder and not (paths and all(Path(path).expanduser().exists() for path in paths))
 
 

@@ -30,7 +30,7 @@ from uda_lightning.networks import BackboneOutput
 
 def _check(sample: Sample) -> NDArray:
     """Decode an image now, so that a corrupt one cannot stop a run hours in, and fingerprint it."""
-    decode(sample.path)
+    decode(sample.path, least_side=1)
     return np.array([content_hash(sample.path.read_bytes())], np.uint64)
 
 

@@ -92,13 +92,18 @@ def _opened(path: str | PathLike[str]) -> Iterator[Decoded]:
         yield image
 
 
-def decode(image: ImageInput) -> Decoded:
-    """All of an image's pixels. Any failure to read a file is a `DataError` that names it."""
+def decode(image: ImageInput, least_side: int | None = None) -> Decoded:
+    """An image's pixels. Any failure to read a file is a `DataError` that names it.
+
+    With `least_side`, a JPEG file may come at down to an eighth of its size, which is many times quicker.
+    """
     if isinstance(image, Image.Image):
         return _from_pillow(image)
     if not isinstance(image, str | PathLike):
         return _from_array(np.asarray(image))
     with _opened(image) as opened:
+        if least_side and isinstance(opened, Image.Image):
+            opened.draft(None, (least_side, least_side))
         return opened if isinstance(opened, DeepImage) else _from_pillow(opened)
 
 

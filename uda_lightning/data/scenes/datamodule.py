@@ -164,7 +164,7 @@ class SceneDataModule(FileDataModule):
     @cached_property
     def _found_class_names(self) -> list[str]:
         if self.source_classes:
-            return [str(name) for name in self.source_classes]
+            return sorted(map(str, self.source_classes))
         self._require_source_labels()
         ids = [str(one) for one in self.summary(Domain.SOURCE).label_counts if one != self.ignore_label]
         if not 2 <= len(ids) <= 255:

@@ -10,10 +10,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from uda_lightning.ops.cpu import kernels
-from uda_lightning.ops.cpu.top_k import top_k
+from uda_lightning.ops.cpu.top_k import keep_largest, top_k
 from uda_lightning.ops.dispatch import has_bfloat16
 
 _BLOCK = 1 << 20  # values of a product that are made at a time, so that they stay in the cache
+_SIDE = 2048
 
 
 @contextmanager
@@ -61,6 +62,16 @@ def nearest_neighbours(points: Tensor, k: int) -> Tensor:
             products = linear(block[0], points[first])[None] if group == 1 else block @ points[part].mT
             top_k(products.numpy(), half_norms[part], neighbours[part, start : start + rows].numpy())
     return neighbours
+
+
+def most_similar(rows: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Each block of products serves both its rows and its columns, so only half of them are made."""
+    best, places = rows.new_full((len(rows), k), -torch.inf), torch.arange(len(rows))[:, None].repeat(1, k)
+    for first in range(0, len(rows), _SIDE):
+        for second in range(first, len(rows), _SIDE):
+            products = linear(rows[first : first + _SIDE], rows[second : second + _SIDE])
+            keep_largest(products.numpy(), first, second, best.numpy(), places.numpy())
+    return best.clamp_min_(-1), places
 
 
 def edge_max(

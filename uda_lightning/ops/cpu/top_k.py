@@ -1,7 +1,7 @@
-"""The numba kernel that picks each point's nearest neighbours from a block of products.
+"""The numba kernels that pick nearest neighbours from a block of products.
 
-It works on 64 values at a time, as a bit mask of which ones reach a threshold. LLVM turns that comparison into a few
-vector instructions on any CPU.
+`top_k` works on 64 values at a time, as a bit mask of which ones reach a threshold. LLVM turns that comparison into
+a few vector instructions on any CPU.
 """
 
 # mypy: disable-error-code="call-arg, var-annotated"
@@ -107,3 +107,33 @@ def top_k(products: NDArray, half_norms: NDArray, neighbours: NDArray) -> None:
                 order = np.argsort(-candidates[:found], kind="mergesort")
                 for slot in range(k):
                     neighbours[cloud, row, slot] = places[order[slot]]
+
+
+@njit(inline="always")
+def _insert(best: NDArray, places: NDArray, value: float, place: int) -> None:
+    """Into a falling row, whose last entry it beats."""
+    slot = len(best) - 1
+    while slot and best[slot - 1] < value:
+        best[slot], places[slot] = best[slot - 1], places[slot - 1]
+        slot -= 1
+    best[slot], places[slot] = value, place
+
+
+@cached_kernel()
+def keep_largest(products: NDArray, first_row: int, first_column: int, best: NDArray, places: NDArray) -> None:
+    """Offer a block of a symmetric matrix to the running lists `(n, k)` of its rows and of its columns."""
+    rows, columns = products.shape
+    floors = best[first_column : first_column + columns, -1].copy()
+    for row in range(rows):
+        values, own = products[row], first_row + row
+        for start in range(max(0, own + 1 - first_column), columns, _LANES):  # above the diagonal
+            stop, floor, found = min(start + _LANES, columns), best[own, -1], 0
+            for column in range(start, stop):  # nearly always nothing, which vector instructions see at once
+                found += values[np.uint64(column)] > min(floor, floors[np.uint64(column)])
+            for column in range(start, stop if found else start):
+                other = first_column + column
+                if values[column] > best[own, -1]:
+                    _insert(best[own], places[own], values[column], other)
+                if values[column] > floors[column]:
+                    _insert(best[other], places[other], values[column], own)
+                    floors[column] = best[other, -1]
