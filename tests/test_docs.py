@@ -9,12 +9,14 @@ import numpy as np
 import pytest
 import trimesh
 
-from tests.support import REPOSITORY, TINY_POINTS, fit_run, run, write_clouds
+from tests.support import REPOSITORY, TINY_POINTS, TINY_TRAINER, fit_run, run, write_clouds, write_street
 from uda_lightning.data.points.cloud import Cloud
 from uda_lightning.data.points.preparation import PointPreparation
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 SHORT = [*TINY_POINTS, "--self_training.epochs_per_round=1"]
+SHORT_FOR_SCENES = [*TINY_TRAINER, "--self_training.rounds=1", "--data.num_points=256"]
+SHORT_FOR_SCENES += ["--model.backbone_options.widths=[8]"]
 pytestmark = pytest.mark.filterwarnings("ignore:The model may have collapsed")
 
 
@@ -32,7 +34,11 @@ def test_the_snippets_run(page, monkeypatch):
     write_clouds("cad"), write_clouds("scans", seed=1, flat=page.stem != "benchmarks")
     trimesh.creation.box().export("scans/scan.ply")
     Path("labels.csv").write_text("path,class\nscans/scan.ply,bed\n")
-    if any("last.ckpt" in text for _, text in blocks(page, "python", "console")):
+    if page.stem == "scenes":
+        write_street("surveyed.laz"), write_street("new_site/tile.laz", 1)
+        recipe = ["--config=scenes_cpu.yaml", "--data.source=surveyed.laz", "--data.target=new_site", *SHORT_FOR_SCENES]
+        shutil.copy(fit_run(*recipe) / "checkpoints" / "last.ckpt", ".")
+    elif any("last.ckpt" in text for _, text in blocks(page, "python", "console")):
         recipe = ["--config=points_cpu.yaml", "--config=method/ptsfa.yaml", "--data.source=cad", "--data.target=scans"]
         shutil.copy(fit_run(*recipe, *TINY_POINTS) / "checkpoints" / "last.ckpt", ".")
         shutil.copy("last.ckpt", "source_only.ckpt")
@@ -46,7 +52,8 @@ def test_the_snippets_run(page, monkeypatch):
         for line in text.splitlines() if language == "console" else ():
             program, *arguments = shlex.split(line, comments=True)
             assert program == "uda-lightning"
-            run(*arguments, *SHORT * ("--config" in arguments or arguments[0] == "benchmark"))
+            short = SHORT_FOR_SCENES if page.stem == "scenes" else SHORT
+            run(*arguments, *short * ("--config" in arguments or arguments[0] == "benchmark"))
 
 
 @pytest.mark.parametrize("up_axis", ["x", "y", "z", "-x", "-y", "-z"])

@@ -39,7 +39,16 @@ class MethodCheckError(AssertionError):
 
 
 def toy_data(task: Task = "points", target_labels: TargetLabels = "true", **options: Any) -> PairedDataModule:
-    """Two small domains of three classes: stretched blobs of points, or tinted noise."""
+    """Two small domains of three classes: stretched blobs of points, or tinted noise.
+
+    Args:
+        task: The kind of samples.
+        target_labels: What the target is given.
+        options: For the DataModule.
+
+    Returns:
+        24 samples of each domain.
+    """
     random = torch.Generator().manual_seed(0)
 
     def domain(shift: float) -> tuple[Tensor, Tensor]:
@@ -59,7 +68,16 @@ def toy_data(task: Task = "points", target_labels: TargetLabels = "true", **opti
 
 
 def toy_model(method: type[AdaptationModule], task: Task = "points", **arguments: Any) -> AdaptationModule:
-    """The method on a tiny backbone that fits `toy_data`, with the same starting weights every time."""
+    """The method on a tiny backbone that fits `toy_data`, with the same starting weights every time.
+
+    Args:
+        method: The class.
+        task: The kind of samples.
+        arguments: For its constructor.
+
+    Returns:
+        An untrained model.
+    """
     torch.manual_seed(0)
     backbone = {} if "backbone" in arguments else _BACKBONES[task]
     return method(**{"num_classes": _CLASSES, **backbone, **arguments})

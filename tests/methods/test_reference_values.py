@@ -12,13 +12,14 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.utils.data import TensorDataset
 
 from tests.methods import textbook
 from tests.methods.textbook import cross_entropy
 from tests.support import fit, small
-from uda_lightning import methods
+from uda_lightning import load, methods
 from uda_lightning.callbacks import Schedule
-from uda_lightning.data import Domain
+from uda_lightning.data import Domain, PairedDataModule
 from uda_lightning.evaluation import Outputs
 from uda_lightning.networks import DEFORMED
 from uda_lightning.ops import deformations, geometry
@@ -112,6 +113,21 @@ def test_the_baselines_learn_the_source_alone(method, task):
     model, batch = prepared(method, task)
     source, _ = encodings(model, batch)
     assert_terms(model, model.losses(batch), source=cross_entropy(source.logits, batch.source.labels))
+
+
+@covers(methods.SelectiveAdaBN)
+@pytest.mark.parametrize(("scale", "is_another_sensor"), [(1.1, False), (1.25, True), (0.8, True)])
+def test_selective_adabn_gives_the_target_its_statistics_only_if_its_spacing_differs(scale, is_another_sensor):
+    points, labels = toy_data("segmentation").splits(Domain.SOURCE).train.tensors
+    data = PairedDataModule(TensorDataset(points, labels), TensorDataset(points * scale), batch_size=12, seed=0)
+    model, baseline = (toy_model(method, "segmentation") for method in (methods.SelectiveAdaBN, methods.AdaBN))
+    fit(baseline, data, epochs=2, limit_val_batches=0)
+    fit(model, data, epochs=2, limit_val_batches=0).save_checkpoint("model.ckpt")
+    loaded = load("model.ckpt")
+    with torch.no_grad():
+        expected = baseline.eval().encode(points, Domain.TARGET if is_another_sensor else Domain.SOURCE).logits
+        torch.testing.assert_close(loaded(points), expected)
+        torch.testing.assert_close(*(one.encode(points, Domain.SOURCE).logits for one in (loaded, baseline)))
 
 
 @pytest.mark.parametrize(("method", "domain"), [(methods.SourceOnly, Domain.SOURCE), (methods.AdaBN, Domain.TARGET)])

@@ -7,7 +7,6 @@ import laspy
 import numpy as np
 import onnxruntime
 import pytest
-import torch
 from sklearn.metrics import jaccard_score
 
 from tests.support import (
@@ -23,6 +22,7 @@ from tests.support import (
 from uda_lightning import load, predict, save_cloud
 from uda_lightning.data import IGNORED, Domain, SceneDataModule, read_points
 from uda_lightning.errors import DataError, SettingError
+from uda_lightning.inference import label_with
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model may have collapsed")
 THEIR_IDS = {2: 20, 9: 20, 6: 21, 5: 22}
@@ -129,11 +129,13 @@ def test_text_and_arrays_get_the_labels_of_the_same_las(checkpoint):
 
 def test_an_exported_model_labels_tiles_and_says_so(checkpoint, capsys):
     run("export", "--ckpt_path", checkpoint)
-    session, tiles = onnxruntime.InferenceSession("model.onnx"), 5 * torch.randn(3, 256, 9)
+    session = onnxruntime.InferenceSession("model.onnx")
     assert "labels tiles" in capsys.readouterr().out
     assert "voxel_size" in session.get_modelmeta().custom_metadata_map["instructions"]
-    logits = session.run(["logits"], {"inputs": tiles.numpy()})[0]
-    np.testing.assert_allclose(logits, load(checkpoint)(tiles).detach(), atol=1e-3, rtol=1e-3)
+    metadata = {name: json.loads(text) for name, text in session.get_modelmeta().custom_metadata_map.items()}
+    settings, scene = metadata["preprocessing"] | metadata["reading"], write_street("a.laz", 5)
+    labels = label_with(lambda tiles: session.run(["logits"], {"inputs": tiles})[0], scene, settings)
+    assert (labels == predict(checkpoint, scene)[0].point_labels).mean() > 0.998
 
 
 @pytest.mark.parametrize("method", [[], ["--config=method/ptsfa.yaml", "--self_training.rounds=1"]])

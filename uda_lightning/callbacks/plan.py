@@ -91,7 +91,15 @@ class RunPlan(L.Callback):
 
 
 def schedule_of(trainer: L.Trainer, batch_index: int = 0) -> Schedule:
-    """The module's `warmup_epochs`, if it has that attribute, is the warm-up. None there means a tenth of the run."""
+    """The module's `warmup_epochs`, if it has that attribute, is the warm-up. None there means a tenth of the run.
+
+    Args:
+        trainer: One that is fitting.
+        batch_index: The step within the epoch.
+
+    Returns:
+        Where the run stands.
+    """
     plan, module = find_callback(trainer, RunPlan), trainer.lightning_module
     added, batches = plan.added_epochs if plan else 0, trainer.num_training_batches
     lengths: list[float] = [] if trainer.max_epochs in (None, -1) else [trainer.max_epochs - added]

@@ -7,7 +7,7 @@ from torch import Tensor
 from uda_lightning.callbacks.source_augmentation import SourceAugmentation
 from uda_lightning.callbacks.support import paired_data
 from uda_lightning.data import Domain, PairedDataModule
-from uda_lightning.data.pairing import DomainSamples, collate, random_rows
+from uda_lightning.data.pairing import some_inputs
 from uda_lightning.errors import require
 from uda_lightning.transforms import VirtualSensor, fit_sensor
 from uda_lightning.transforms.sensor import NOT_CLOUDS
@@ -16,8 +16,7 @@ _FITTED_CLOUDS = 512
 
 
 def _some_clouds(data: PairedDataModule, domain: Domain) -> Tensor:
-    samples = DomainSamples(data.splits(domain).unaugmented, domain)
-    clouds = collate(samples.__getitems__(random_rows(samples, _FITTED_CLOUDS))).inputs
+    clouds = some_inputs(data.splits(domain).unaugmented, _FITTED_CLOUDS)
     require(clouds.shape[2:] == (3 + data.num_attributes,), NOT_CLOUDS)
     return clouds[..., :3]
 

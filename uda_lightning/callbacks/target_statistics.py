@@ -12,7 +12,7 @@ from uda_lightning.data import Domain
 from uda_lightning.data.pairing import size_of
 from uda_lightning.training import Phase
 
-_INTERIM_SAMPLES = 256
+_INTERIM_SAMPLES, _INTERIM_TILES = 256, 32
 
 
 def reestimate_at_epoch_end(trainer: L.Trainer, last_epoch: int) -> None:
@@ -29,7 +29,8 @@ def reestimate_at_epoch_end(trainer: L.Trainer, last_epoch: int) -> None:
     rows = np.arange(size_of(data.splits(Domain.TARGET).train))
     rows = rows if model.unknown_rows is None else rows[~model.unknown_rows.numpy()]
     size, step = len(rows), data.eval_batch_size * trainer.world_size
-    wanted = size if trainer.current_epoch == last_epoch else min(size, _INTERIM_SAMPLES)
+    interim = _INTERIM_TILES if data.modality == "scenes" else _INTERIM_SAMPLES
+    wanted = size if trainer.current_epoch == last_epoch else min(size, interim)
     # Shuffled, or a batch's variance could be that of one class; and filled up, so that batches weigh the same.
     indices = np.resize(np.random.default_rng(0).permutation(rows), -(-wanted // step) * step).tolist()
 
@@ -49,10 +50,14 @@ def reestimate_at_epoch_end(trainer: L.Trainer, last_epoch: int) -> None:
                 statistic.copy_(trainer.strategy.reduce(statistic, reduce_op="mean"))
 
 
+def reestimate_before_self_training(trainer: L.Trainer) -> None:
+    schedule = schedule_of(trainer)
+    if schedule.phase is not Phase.SELF_TRAINING:
+        reestimate_at_epoch_end(trainer, last_epoch=schedule.epochs - 1)
+
+
 class TargetStatistics(L.Callback):
     """For methods whose training never passes an undeformed target through the network."""
 
     def on_train_batch_end(self, trainer: L.Trainer, *_: Any, **__: Any) -> None:
-        schedule = schedule_of(trainer)
-        if schedule.phase is not Phase.SELF_TRAINING:
-            reestimate_at_epoch_end(trainer, last_epoch=schedule.epochs - 1)
+        reestimate_before_self_training(trainer)

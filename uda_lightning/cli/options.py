@@ -172,8 +172,8 @@ def parse_options(command: str, arguments: list[str]) -> argparse.Namespace | st
         # That parser's own help runs to hundreds of lines, so it is kept for --help_all.
         return _RUN_HELP[command] if {"-h", "--help"} & set(arguments) else argparse.Namespace(for_runs=arguments)
     if command in ("inspect", "benchmark"):
-        options, options.for_runs = (_inspect if command == "inspect" else _benchmark)().parse_known_args(arguments)
-        return options
+        options, others = (_inspect if command == "inspect" else _benchmark)().parse_known_args(arguments)
+        return argparse.Namespace(**vars(options), for_runs=others)
     parsers = {
         "predict": _predict,
         "export": _export,

@@ -1,6 +1,6 @@
 # Labels every point of sweeps, rooms or survey tiles: scenes.yaml with a network and a length for two CPU cores.
 model:
-  class_path: uda_lightning.AdaBN
+  class_path: uda_lightning.SelectiveAdaBN
   init_args:
     backbone: edge_unet
     optimizer: adamw
@@ -14,11 +14,11 @@ data:
     steps_per_epoch: 50
     eval_batch_size: 8
 trainer:
-  max_epochs: 6
-  check_val_every_n_epoch: 5
+  max_epochs: 8
+  check_val_every_n_epoch: 4
 self_training:
-  rounds: 3
+  rounds: 8
   epochs_per_round: 1
-  threshold: 0.7
+  threshold: 0.6
   learning_rate_scale: 0.3
   scan_like: 0.0

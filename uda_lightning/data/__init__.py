@@ -10,7 +10,7 @@ from uda_lightning.data.batches import (
     SourceBatch,
     TargetBatch,
 )
-from uda_lightning.data.benchmarks.demo import DemoShapes
+from uda_lightning.data.benchmarks.demo import DemoShapes, write_demo_files
 from uda_lightning.data.benchmarks.images import DomainNet, Office31, OfficeHome, VisDA2017
 from uda_lightning.data.benchmarks.points import GraspNetPC10, PointDA10, PointSegDA
 from uda_lightning.data.images.datamodule import ImageDataModule
@@ -47,4 +47,5 @@ __all__ = [
     "VisDA2017",
     "read_image",
     "read_points",
+    "write_demo_files",
 ]

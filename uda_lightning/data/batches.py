@@ -14,11 +14,15 @@ Modality = Literal["points", "images", "scenes"]
 
 
 class Domain(StrEnum):
+    """The source, which has labels, or the target, which is adapted to."""
+
     SOURCE = "source"
     TARGET = "target"
 
 
 class SourceBatch(NamedTuple):
+    """Labelled `inputs`, with the `indices` that give their places in their split."""
+
     inputs: Tensor
     labels: Tensor  # (B,), or (B, N) for segmentation
     indices: Tensor  # each sample's place in its split
@@ -26,18 +30,24 @@ class SourceBatch(NamedTuple):
 
 
 class TargetBatch(NamedTuple):
+    """Unlabelled `inputs`, with the `indices` that give their places in their split."""
+
     inputs: Tensor
     indices: Tensor
     views: tuple[Tensor, ...] = ()
 
 
 class ScoredTargetBatch(NamedTuple):
+    """A target batch with its `labels`, which only validation and tests get."""
+
     inputs: Tensor
     labels: Tensor
     indices: Tensor
 
 
 class PairedBatch(NamedTuple):
+    """What a training step gets: a `SourceBatch` and a `TargetBatch` of the same size."""
+
     source: SourceBatch
     target: TargetBatch
 

@@ -39,7 +39,7 @@ def file_stamp(path: Path) -> str:
     except OSError:
         with reading(path):
             raise
-    return f"{path.absolute()}{status.st_size, status.st_mtime_ns, status.st_ctime_ns}"
+    return f"{os.path.abspath(path)}{status.st_size, status.st_mtime_ns, status.st_ctime_ns}"  # noqa: PTH100 (it is far quicker)
 
 
 def sample_stamps(samples: Iterable[Sample]) -> list[str]:

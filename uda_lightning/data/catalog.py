@@ -75,16 +75,16 @@ def _walk(root: Path, errors: list[DataError] | None, ancestors: frozenset[Path]
         if entry.name.startswith((".", "__MACOSX", "@eaDir", "lost+found")):
             continue
         if entry.is_dir():
-            yield from _walk(Path(entry.path), errors, ancestors | {real})
+            yield from _walk(root / entry.name, errors, ancestors | {real})
         else:
-            yield Path(entry.path)
+            yield root / entry.name
 
 
 def _samples_and_others(
     root: Path, suffixes: tuple[str, ...], errors: list[DataError] | None
 ) -> tuple[list[Path], list[Path]]:
     paths, samples, others = list(_walk(root, errors)), list[Path](), list[Path]()
-    above_folders = {above for folder in {path.parent for path in paths} for above in folder.parents}
+    above_folders = {above for parts in {path.parts[:-1] for path in paths} for above in Path(*parts).parents}
     for path in paths:
         is_sample = path.name.lower().endswith(suffixes) and not is_note(path, above_folders)
         (samples if is_sample else others).append(path)
@@ -156,7 +156,7 @@ def scan_folder(
     paths, skipped = _samples_and_others(root, suffixes, None) if root.is_dir() else ([root], [])
     if not paths:
         raise DataError(f"{root} has no files that end in {some_of(suffixes, 20)}.")
-    levels = [path.relative_to(folder).parts[:-1] for path in paths]
+    levels = [path.parts[len(folder.parts) : -1] for path in paths]
     top = folder
     # One folder around everything, such as Office-31's images/, is not a class.
     while all(level[:1] == levels[0][:1] for level in levels) and (

@@ -254,6 +254,10 @@ def random_rows(dataset: Dataset, count: int) -> list[int]:
     return np.random.default_rng(0).permutation(size_of(dataset))[:count].tolist()
 
 
+def some_inputs(dataset: Dataset, count: int) -> Tensor:
+    return collate(DomainSamples(dataset, Domain.TARGET).__getitems__(random_rows(dataset, count))).inputs
+
+
 def spread_rows(dataset: Dataset, count: int) -> list[int]:
     return np.unique(np.linspace(0, size_of(dataset) - 1, count).astype(int)).tolist() if size_of(dataset) else []
 

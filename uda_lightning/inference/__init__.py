@@ -8,6 +8,7 @@ from uda_lightning.inference.loading import load
 from uda_lightning.inference.prediction import predict
 from uda_lightning.inference.results import Prediction, Predictions
 from uda_lightning.inference.saving import save_cloud
+from uda_lightning.inference.scenes import label_with
 
 __all__ = [
     "Comparison",
@@ -17,6 +18,7 @@ __all__ = [
     "SamplesToLabel",
     "compare",
     "export_onnx",
+    "label_with",
     "load",
     "predict",
     "save_cloud",

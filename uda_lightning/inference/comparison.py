@@ -99,6 +99,9 @@ def compare(
         count: The most samples that `to_label` holds.
         quiet: Show no progress.
 
+    Returns:
+        How the answers differ, the samples to label and, with labels, the difference in accuracy.
+
     Example:
         >>> compare("source_only.ckpt", "last.ckpt", "scans/").to_label.to_csv("check.csv")
         >>> compare("source_only.ckpt", "last.ckpt", "scans/", labels="check.csv").difference.verdict

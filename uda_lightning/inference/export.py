@@ -74,7 +74,11 @@ def export_onnx(
     # Programs pass `preprocessing` on as keyword arguments, so what concerns the reading of a cloud is kept apart.
     preprocessing = dict(model.preprocessing or {})
     reading = {name: preprocessing.pop(name) for name in ("remove_strays", "columns") if name in preprocessing}
-    metadata = {"class_names": model.class_names, "preprocessing": preprocessing or None, "reading": reading}
+    metadata: dict[str, object] = {
+        "class_names": model.class_names,
+        "preprocessing": preprocessing or None,
+        "reading": reading,
+    }
     if is_for_scenes(model):
         metadata["instructions"] = FOR_SCENES
     program.model.metadata_props.update({name: json.dumps(value) for name, value in metadata.items()})

@@ -88,6 +88,9 @@ def score_labels(model: Model, labels: str | PathLike[str], folder: str | PathLi
         model: A checkpoint's path, or a loaded model.
         labels: A table with the columns `path` and `class`, and `index` for files that stack samples.
         folder: Where its paths count from. Otherwise they count from the table's own folder or the current one.
+
+    Returns:
+        The accuracy with its interval, and how it rises when only the surest answers are kept.
     """
     model = loaded(model)
     require_classifier(model, "A table of classes")

@@ -79,6 +79,9 @@ def suggest(model: Model, inputs: Input | Iterable[Input], count: int = 50, quie
         count: How many, up to 1,000.
         quiet: Show no progress.
 
+    Returns:
+        Their predictions, the most useful first, with `to_csv` and `to_html`.
+
     Example:
         >>> suggest("last.ckpt", "scans/", count=50).to_csv("some.csv")
     """

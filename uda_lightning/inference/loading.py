@@ -49,6 +49,12 @@ def load(path: str | PathLike[str], cls: type[AdaptationModule] | None = None, *
         path: The checkpoint.
         cls: The method's class, if it is your own.
         arguments: Constructor arguments that a checkpoint cannot hold, such as your own `backbone`.
+
+    Returns:
+        The method that was saved, ready to predict.
+
+    Example:
+        >>> logits = load("last.ckpt")(batch)
     """
     checkpoint = read_checkpoint(path)
     header = checkpoint[KEY]

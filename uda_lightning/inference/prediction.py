@@ -266,6 +266,12 @@ def predict(
         columns: The layout of text, raw .bin and plain arrays, such as "id,x,y,z". The target's, unless given.
         remove_strays: Whether to drop zero-filled returns, LAS noise and far outliers. By default as in training.
         quiet: Show no progress.
+
+    Returns:
+        A list with one result for each readable sample, in order. Its `errors` name the others.
+
+    Example:
+        >>> predict("last.ckpt", "scans/").to_csv("predictions.csv")
     """
     model = loaded(model)
     preparation = preparation_of(model)

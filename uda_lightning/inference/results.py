@@ -19,20 +19,33 @@ if TYPE_CHECKING:
 
 @dataclass
 class Prediction:
-    """One sample's result. For segmentation the class is the commonest, and the confidence the mean over points."""
+    """One sample's result. For segmentation the class is the commonest, and the confidence the mean over points.
 
-    path: Path | None  # None for an array, or an item of a Dataset
-    index: int | None  # the row, in a file that stacks many; an array's or an item's place among the inputs
-    class_name: str | None  # None where the model abstained, and "unknown" for a sample of no known class
+    Attributes:
+        path: The file, or None for an array or an item of a Dataset.
+        index: The row in a file that stacks many samples, or an array's place among the inputs.
+        class_name: None where the model abstained, and "unknown" for a sample of no known class.
+        confidence: The probability of that class.
+        probabilities: `(C,)`, in the order of the model's `class_names`.
+        features: `(D,)`, which the classifier saw.
+        points: For segmentation, every original point or mesh vertex, in the file's order.
+        point_labels: Their ids, or `no_label` for removed and abstained points.
+        point_confidence: Their probabilities.
+        removed_points: How many of a cloud's points were invalid or strays.
+        novelty: Higher is less like any source class. It is None for scenes, and for checkpoints of 0.3.0 or older.
+    """
+
+    path: Path | None
+    index: int | None
+    class_name: str | None
     confidence: float
-    probabilities: NDArray[np.float32]  # (C,), in the order of the model's `class_names`
-    features: NDArray[np.float32]  # (D,)
-    # For segmentation, a row for every original point or mesh vertex, in the file's order:
+    probabilities: NDArray[np.float32]
+    features: NDArray[np.float32]
     points: NDArray[np.float64] | None = None
-    point_labels: NDArray[np.int64] | None = None  # the source's ids, or `no_label` for removed and abstained points
+    point_labels: NDArray[np.int64] | None = None
     point_confidence: NDArray[np.float32] | None = None
-    removed_points: int = 0  # a cloud's invalid returns and strays
-    novelty: float | None = None  # higher is less like any source class; None for a checkpoint of 0.3.0 or older
+    removed_points: int = 0
+    novelty: float | None = None
     backbone_features: NDArray[np.float32] | None = field(default=None, repr=False)  # for classification
     identity: int | None = field(default=None, repr=False)  # which copies of a sample share
     label_ids: tuple[int, ...] = field(default=(), repr=False)  # for segmentation, each class's id

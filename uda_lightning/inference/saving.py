@@ -35,6 +35,9 @@ def save_cloud(prediction: Prediction, path: str | PathLike[str], overwrite: boo
         prediction: One result of `predict`, from a model that segments.
         path: A .ply, .las or .laz file. From a LAS or LAZ input, the last two keep the header and every other field.
         overwrite: Replace a file that exists. The prediction's own input is never replaced.
+
+    Example:
+        >>> save_cloud(predict("last.ckpt", "tile.laz")[0], "labelled.laz")
     """
     path = Path(path)
     require(prediction.points is not None, "This prediction holds no points. Use predict, with a model that segments.")

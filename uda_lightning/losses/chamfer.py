@@ -11,6 +11,11 @@ def chamfer_distance(first: Tensor, second: Tensor, mask: Tensor | None = None) 
     """`mean_i min_j |x_i - y_j|² + mean_j min_i |x_i - y_j|²` for `(B, N, 3)`, averaged over the clouds.
 
     With `mask` `(B, N)`, both i and j run over the masked places only, and clouds with none are left out.
+
+    As DefRec uses it (Achituve et al., 2021).
+
+    Returns:
+        A scalar.
     """
     mask = torch.ones_like(first[..., 0], dtype=torch.bool) if mask is None else mask
     gaps = sum(

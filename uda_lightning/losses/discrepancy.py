@@ -15,6 +15,16 @@ def gaussian_kernels(source: Tensor, target: Tensor, variances: Sequence[float] 
 
     By default `b_m = 2^m b` for m from -2 to 2, where b is the mean squared distance between different rows, without
     gradient. With `variances`, `b_m = 2 σ_m²`.
+
+    From DAN (Long et al., 2015).
+
+    Args:
+        source: Features `(n, D)`.
+        target: Features `(m, D)`.
+        variances: Fixed values of σ².
+
+    Returns:
+        `(n + m, n + m)`.
     """
     rows = torch.cat([source, target])
     rows = rows - rows.detach().mean(0)  # distances between far-off rows would drown in rounding
@@ -30,14 +40,35 @@ def gaussian_kernels(source: Tensor, target: Tensor, variances: Sequence[float] 
 
 @full_precision
 def mmd(kernel: Tensor, num_source: int) -> Tensor:
-    """The biased estimate `mean(K_ss) + mean(K_tt) - 2 mean(K_st)`. It is above 0 even for equal distributions."""
+    """The biased estimate `mean(K_ss) + mean(K_tt) - 2 mean(K_st)`. It is above 0 even for equal distributions.
+
+    Maximum mean discrepancy, as DAN uses it (Long et al., 2015).
+
+    Args:
+        kernel: From `gaussian_kernels`.
+        num_source: How many of its rows are the source's.
+
+    Returns:
+        A scalar.
+
+    Example:
+        >>> loss = mmd(gaussian_kernels(source_features, target_features), len(source_features))
+    """
     split = num_source
     return kernel[:split, :split].mean() + kernel[split:, split:].mean() - 2 * kernel[:split, split:].mean()
 
 
 @full_precision
 def shared_classes(source_labels: Tensor, target_probabilities: Tensor) -> Tensor:
-    """Which classes `(C,)` are a source label and a target argmax in this batch."""
+    """Which classes `(C,)` are a source label and a target argmax in this batch.
+
+    Args:
+        source_labels: `(n,)`.
+        target_probabilities: `(m, C)`.
+
+    Returns:
+        A mask.
+    """
     classes = torch.arange(target_probabilities.shape[1], device=source_labels.device)
     return (source_labels[:, None] == classes).any(0) & (target_probabilities.argmax(1)[:, None] == classes).any(0)
 
@@ -47,6 +78,16 @@ def class_conditional_mmd(kernel: Tensor, source_labels: Tensor, target_probabil
     """DSAN's local MMD and IDAL's pseudo-label MMD: the mean MMD within each shared class, and 0 without any.
 
     A target row belongs to each class in proportion to its probability, through which no gradient passes.
+
+    From DSAN (Zhu et al., 2021) and IDAL (arXiv 2506.17931).
+
+    Args:
+        kernel: From `gaussian_kernels`.
+        source_labels: `(n,)`.
+        target_probabilities: `(m, C)`.
+
+    Returns:
+        A scalar.
     """
     target = target_probabilities.detach()
     source = (source_labels[:, None] == torch.arange(target.shape[1], device=target.device)).to(kernel.dtype)

@@ -21,6 +21,7 @@ from uda_lightning.methods.mlsp import MLSP
 from uda_lightning.methods.pointdan import PointDAN
 from uda_lightning.methods.ptsfa import PTSFA
 from uda_lightning.methods.rs import RS
+from uda_lightning.methods.selective_adabn import SelectiveAdaBN
 from uda_lightning.methods.sensor_matching import SensorMatching
 from uda_lightning.methods.source_only import AdaBN, SourceOnly
 from uda_lightning.methods.tsa import TSA
@@ -33,6 +34,7 @@ METHODS: dict[str, type[AdaptationModule]] = {
     "idal": IDAL,
     "class_matching": ClassMatching,
     "sensor_matching": SensorMatching,
+    "selective_adabn": SelectiveAdaBN,
     "dann": DANN,
     "cdan": CDAN,
     "dan": DAN,
@@ -77,6 +79,7 @@ __all__ = [
     "GeometricMethod",
     "ImplicitPCDA",
     "PointDAN",
+    "SelectiveAdaBN",
     "SensorMatching",
     "SourceOnly",
     "Terms",

@@ -1,4 +1,4 @@
-"""Adapting the output space of a segmenter (Tsai et al., 2018), on points."""
+"""The method AdaptSegMap."""
 
 from typing import Any
 
@@ -13,6 +13,8 @@ from uda_lightning.networks.discriminators import LayoutDiscriminator
 
 class AdaptSegMap(AdaptationModule):
     """A discriminator judges the layout of predicted parts, and the segmenter makes the target's pass for the source's.
+
+    Adapting the output space of a segmenter (Tsai et al., 2018), on points.
 
     Args:
         fooling_weight: The weight of that loss for the segmenter.

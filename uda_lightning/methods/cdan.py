@@ -1,4 +1,4 @@
-"""Conditional adversarial domain adaptation (Long et al., 2018)."""
+"""The method CDAN."""
 
 from typing import Any
 
@@ -13,6 +13,8 @@ from uda_lightning.networks import ConditionalDiscriminator
 
 class CDAN(AdaptationModule):
     """DANN whose discriminator sees `p ⊗ f`, so that it compares the domains class by class.
+
+    Conditional adversarial domain adaptation (Long et al., 2018).
 
     Args:
         domain_weight: The weight of the domain loss.

@@ -21,6 +21,8 @@ class ClassMatching(AdaptationModule):
 
     Where the clusters are not to be trusted, or the shift seems to cost nothing, it trains as `SourceOnly` does.
 
+    It is this library's own method, and has no paper.
+
     Args:
         warmup_epochs: Epochs on the source alone. By default none for a pretrained backbone, and a tenth of the run
             for any other.

@@ -1,4 +1,4 @@
-"""Deep adaptation networks (Long et al., 2015)."""
+"""The method DAN."""
 
 from typing import Any
 
@@ -9,6 +9,8 @@ from uda_lightning.methods.base import AdaptationModule, Terms
 
 class DAN(AdaptationModule):
     """`L = CE + w MMD(f_s, f_t)`, with five Gaussian kernels on the last features.
+
+    Deep adaptation networks (Long et al., 2015).
 
     Args:
         mmd_weight: w.

@@ -1,4 +1,4 @@
-"""Domain-adversarial training (Ganin et al., 2016)."""
+"""The method DANN."""
 
 from typing import Any, ClassVar
 
@@ -15,6 +15,8 @@ class DANN(AdaptationModule):
     """`L = CE + ½ [BCE(D(f_s), 1) + BCE(D(f_t), 0)]`. The features get D's gradient reversed, rising from 0 to 1.
 
     For segmentation D sees each cloud's features averaged over its points.
+
+    Domain-adversarial training (Ganin et al., 2016).
 
     Args:
         domain_weight: The weight of the second term.

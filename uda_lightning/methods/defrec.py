@@ -1,4 +1,4 @@
-"""Deformation reconstruction with point cloud mixup (Achituve et al., 2021)."""
+"""The method DefRec."""
 
 from typing import Any, Literal
 
@@ -18,6 +18,8 @@ LEAST_CELL_SHARE = 40 / 1024
 
 class DefRec(GeometricMethod):
     """`L = (1 - w) L_PCM + 20 w Chamfer`: a region of each target cloud is collapsed, and a head restores it.
+
+    Deformation reconstruction with point cloud mixup (Achituve et al., 2021).
 
     Args:
         reconstruction_weight: w; 0.5 for classification and 0.05 for segmentation by default.

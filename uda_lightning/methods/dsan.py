@@ -1,4 +1,4 @@
-"""Deep subdomain adaptation networks (Zhu et al., 2021)."""
+"""The method DSAN."""
 
 from typing import Any
 
@@ -12,6 +12,8 @@ from uda_lightning.methods.base import AdaptationModule, Terms
 
 class DSAN(AdaptationModule):
     """`L = CE + λ w LMMD`: MMD within each class, by the target's predicted probabilities. λ rises from 0 to 1.
+
+    Deep subdomain adaptation networks (Zhu et al., 2021).
 
     Args:
         class_mmd_weight: w.

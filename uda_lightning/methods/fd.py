@@ -1,4 +1,4 @@
-"""Feature self-distillation (Cardace et al., 2023): its first stage."""
+"""The method FD."""
 
 from typing import Any
 
@@ -17,6 +17,8 @@ from uda_lightning.ops import deformations
 
 class FD(GeometricMethod):
     """`L = CE + λ w L_sd`: on a distorted view, the network matches an averaged teacher's features of a mild one.
+
+    Feature self-distillation (Cardace et al., 2023): its first stage.
 
     Args:
         distillation_weight: w.

@@ -1,4 +1,4 @@
-"""FixBi (Na et al., 2021)."""
+"""The method FixBi."""
 
 import copy
 import math
@@ -30,6 +30,8 @@ class FixBi(DANN):
 
     They must start as copies of an adapted model, so the warm-up trains DANN. In the first half of what remains each
     is penalised for its unsure predictions. In the second, each learns the other's sure ones.
+
+    FixBi (Na et al., 2021).
 
     Args:
         warmup_epochs: The epochs of DANN; a third of the run by default. Give 0 when starting from a checkpoint.

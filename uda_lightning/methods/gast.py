@@ -1,4 +1,4 @@
-"""Geometry-aware self-training (Zou et al., 2021): its two self-supervised tasks."""
+"""The method GAST."""
 
 from typing import Any
 
@@ -15,6 +15,8 @@ class GAST(GeometricMethod):
     """`L = ½ CE + w_rot L_rot + w_loc L_loc`, with both tasks on both domains.
 
     One names the turns of a cloud's two mixed parts. The other names the cell that was collapsed.
+
+    Geometry-aware self-training (Zou et al., 2021): its two self-supervised tasks.
 
     Args:
         rotation_weight: w_rot.

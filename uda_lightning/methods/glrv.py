@@ -1,4 +1,4 @@
-"""Global-local structure modelling with reliable voted pseudo-labels (Fan et al., 2022), from its description."""
+"""The method GLRV."""
 
 from typing import Any
 
@@ -19,6 +19,8 @@ from uda_lightning.ops import deformations
 
 class GLRV(GeometricMethod):
     """On the target: predict a scaling, restore a flattened region, and learn labels that source neighbours vote.
+
+    Global-local structure modelling with reliable voted pseudo-labels (Fan et al., 2022), from its description.
 
     Args:
         warmup_epochs: Epochs without pseudo-labels; a tenth of the run by default.

@@ -1,4 +1,4 @@
-"""Improved domain adaptive learning (arXiv 2506.17931)."""
+"""The method IDAL."""
 
 from typing import Any
 
@@ -20,6 +20,8 @@ class IDAL(AdaptationModule):
     `L = CE + L_CDAN + w_im L_IM + w_mcc L_MCC + w_mmd L_MMD + λ w_pl L_PLMMD`. λ rises from 0 to 1, and also scales
     the adversary's reversed gradient.
 
+    Improved domain adaptive learning (arXiv 2506.17931).
+
     Args:
         pyramid: Add a feature pyramid. By default there is one if the backbone trains and has several scales.
         pyramid_width: The channels of each of its levels.
@@ -33,6 +35,10 @@ class IDAL(AdaptationModule):
         entropy_conditioning: Weigh sure samples more in L_CDAN.
         discriminator_width: The adversary's hidden layers.
         largest_exact_map: Above this many features x classes, the multilinear map is randomised.
+
+    Example:
+        >>> model = IDAL(num_classes=31, backbone="resnet50", bottleneck_dim=256)
+        >>> L.Trainer(max_epochs=20).fit(model, datamodule=ImageDataModule("catalogue/", "webcam/"))
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Domain adaptation through geometry-aware implicits (Shen et al., 2022)."""
+"""The method ImplicitPCDA."""
 
 from typing import Any
 
@@ -16,6 +16,8 @@ from uda_lightning.ops import geometry
 
 class ImplicitPCDA(GeometricMethod):
     """`L = CE + w L_distance`: from a cloud's pooled features, a decoder says how far random places lie from it.
+
+    Domain adaptation through geometry-aware implicits (Shen et al., 2022).
 
     Args:
         distance_weight: w.

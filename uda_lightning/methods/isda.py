@@ -1,4 +1,4 @@
-"""Implicit semantic data augmentation (Wang et al., 2019)."""
+"""The method ISDA."""
 
 from typing import Any
 
@@ -15,6 +15,8 @@ class ISDA(AdaptationModule):
     """Cross-entropy on source features spread by their class's covariance, `N(f, λ Σ_y)`.
 
     It is a regulariser, with no loss on the target. `Σ` comes from a pass over the source before each epoch.
+
+    Implicit semantic data augmentation (Wang et al., 2019).
 
     Args:
         max_strength: λ0, which λ reaches by the end of the run.

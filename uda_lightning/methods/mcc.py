@@ -1,4 +1,4 @@
-"""Minimum class confusion (Jin et al., 2020)."""
+"""The method MCC."""
 
 from typing import Any
 
@@ -9,6 +9,8 @@ from uda_lightning.methods.base import AdaptationModule, Terms
 
 class MCC(AdaptationModule):
     """`L = CE + w L_MCC`, which penalises target predictions that waver between classes.
+
+    Minimum class confusion (Jin et al., 2020).
 
     Args:
         confusion_weight: w.

@@ -1,4 +1,4 @@
-"""Masked local structure prediction (Liang et al., 2022)."""
+"""The method MLSP."""
 
 from typing import Any, Literal
 
@@ -20,12 +20,15 @@ class MLSP(DefRec):
 
     Defaults that are None depend on the task: for segmentation every weight is 0.02 and there is no mixup.
 
+    Masked local structure prediction (Liang et al., 2022).
+
     Args:
         reconstruction_weight: As in DefRec; 0.5 for classification.
         normal_weight: 0.5 for classification.
         count_weight: 0.05 for classification.
         radius: Within which points are counted. By default it makes the batch's median count 15.
         mixup: PCM on the source.
+        region: What is masked: a `ball`, or a `cell` of a 3 x 3 x 3 grid. By default it suits the task.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""PointDAN (Qin et al., 2019)."""
+"""The method PointDAN."""
 
 from typing import Any
 
@@ -22,6 +22,8 @@ class PointDAN(AdaptationModule):
 
     `L = CE_1 + CE_2 - w_d D + w_mmd MMD`. The classifiers widen their disagreement D on the target, and the features
     get that gradient reversed.
+
+    PointDAN (Qin et al., 2019).
 
     Args:
         disagreement_weight: w_d.

@@ -1,4 +1,4 @@
-"""Progressive target-styled feature augmentation (Wang et al., arXiv 2311.16474)."""
+"""The method PTSFA."""
 
 from typing import Any, Literal
 
@@ -19,6 +19,8 @@ class PTSFA(AdaptationModule):
 
     `L = α L_aug + β L_ida(source) + γ L_ida(target)`, after a warm-up of plain cross-entropy.
 
+    Progressive target-styled feature augmentation (Wang et al., arXiv 2311.16474).
+
     Args:
         warmup_epochs: A tenth of the run by default.
         stage_epochs: τ; a twentieth of the run by default.
@@ -34,6 +36,10 @@ class PTSFA(AdaptationModule):
         increase_target: Take more of the target each stage.
         pseudo_labels: Label the target for L_ida by the stage's pool, as the paper does, or by each step's own
             prediction, as its authors' code does. For segmentation, `pool` needs the points' order to stay.
+
+    Example:
+        >>> model = PTSFA(num_classes=10, backbone="dgcnn")
+        >>> L.Trainer(max_epochs=100).fit(model, datamodule=PointCloudDataModule("cad/", "scans/"))
     """
 
     tasks = ("classification", "segmentation")

@@ -1,4 +1,4 @@
-"""Reconstructing space (Sauder and Sievers, 2019), as a task beside the source's loss."""
+"""The method RS."""
 
 from typing import Any
 
@@ -11,6 +11,8 @@ from uda_lightning.ops import deformations
 
 class RS(GeometricMethod):
     """`L = (1 - w) CE + w L_RS`: the target's 27 cells are shuffled, and each point says which it came from.
+
+    Reconstructing space (Sauder and Sievers, 2019), as a task beside the source's loss.
 
     Args:
         shuffle_weight: w; 0.5 for classification and 0.05 for segmentation by default.

@@ -20,6 +20,8 @@ class SensorMatching(AdaptationModule):
     less. Statistics for each domain would assume that the target shares them, so there is one set, whatever
     `normalization` says.
 
+    It is this library's own method, and has no paper.
+
     Args:
         scan_like: The probability that a source cloud is seen through the virtual sensor.
     """

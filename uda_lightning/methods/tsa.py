@@ -1,4 +1,4 @@
-"""Transferable semantic augmentation (Li et al., 2021)."""
+"""The method TSA."""
 
 from typing import Any
 
@@ -17,6 +17,8 @@ class TSA(AdaptationModule):
 
     `Δμ` leads from a source class to the pseudo-labelled target class, whose covariance is `Σ`. Both come from a
     pass over the domains before each epoch.
+
+    Transferable semantic augmentation (Li et al., 2021).
 
     Args:
         max_strength: λ0, which λ reaches by the end of the run.

@@ -10,7 +10,12 @@ from uda_lightning.networks.network import Encoding
 
 
 class DomainDiscriminator(nn.Module):
-    """DANN's adversary. It learns at full strength; the features get its gradient reversed and scaled by `strength`."""
+    """DANN's adversary. It learns at full strength; the features get its gradient reversed and scaled by `strength`.
+
+    Args:
+        in_width: That of the features.
+        hidden_width: Of its two hidden layers.
+    """
 
     def __init__(self, in_width: int, hidden_width: int = 1024) -> None:
         super().__init__()
@@ -26,6 +31,13 @@ class ConditionalDiscriminator(nn.Module):
     """CDAN's adversary, which sees features through their outer product with the predictions.
 
     Past `largest_exact_map` values the product is replaced by a fixed random projection of `random_map_width`.
+
+    Args:
+        num_features: D.
+        num_classes: C.
+        hidden_width: Of its two hidden layers.
+        largest_exact_map: The most values C·D for which the product is exact.
+        random_map_width: The width that is used beyond that.
     """
 
     of_features: Tensor

@@ -47,6 +47,13 @@ class PointHead(nn.Module):
 
     Each layer has BatchNorm and ReLU, and all but the last have dropout. The first layer's pooled block is applied
     once a cloud.
+
+    Args:
+        point_width: Of each point's features.
+        pooled_width: Of the cloud's.
+        widths: The layers.
+        outputs: The width of a last, linear layer, if there is one.
+        dropout: Between the layers.
     """
 
     def __init__(

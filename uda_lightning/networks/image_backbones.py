@@ -131,6 +131,10 @@ class FeaturePyramid(nn.Module):
 
     Each level passes through a convolution, BatchNorm and ReLU before it is averaged. Without the ReLU the whole
     pyramid would be a linear map of the averaged feature maps.
+
+    Args:
+        backbone: One whose feature maps differ in size.
+        width: The channels of each level.
     """
 
     def __init__(self, backbone: TimmBackbone, width: int = 256) -> None:

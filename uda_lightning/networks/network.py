@@ -25,6 +25,8 @@ class BackboneOutput(Tensor):
 
 
 class Encoding(NamedTuple):
+    """A network's `features` `(B, D)` and `logits` `(B, C)`. For segmentation a dimension of points follows B."""
+
     features: Tensor  # (B, D), or (B, N, D) for segmentation
     logits: Tensor  # (B, C), or (B, N, C)
 
@@ -33,6 +35,14 @@ class Network(nn.Module):
     """With `per_domain`, every BatchNorm keeps the target's running statistics and a second set is kept here.
 
     The backbone's layers are not replaced, so any backbone works, and what is exported is the target's plain network.
+
+    Args:
+        backbone: It gives `(B, D)` or `(B, N, D)`.
+        backbone_width: D.
+        num_classes: The outputs of the linear classifier.
+        bottleneck_dim: The width of a layer before the classifier, if there is one.
+        per_domain: Keep running statistics for each domain.
+        frozen: Never train the backbone.
     """
 
     def __init__(
@@ -162,7 +172,12 @@ def _key(path: str, name: str) -> str:
 
 
 class AveragedNetwork(nn.Module):
-    """A teacher: the moving average of a network's weights and statistics, always in evaluation mode."""
+    """A teacher: the moving average of a network's weights and statistics, always in evaluation mode.
+
+    Args:
+        student: The network to follow.
+        decay: The weight of the average so far, in each update.
+    """
 
     def __init__(self, student: Network, decay: float) -> None:
         super().__init__()

@@ -16,6 +16,14 @@ class PointBackbone(nn.Module):
     """Maps clouds `(B, N, 3)` to `(B, num_features)` or, with `per_point`, to `(B, N, num_features)`.
 
     A subclass implements `describe_points`, and can then be used by the methods that deform geometry.
+
+    Args:
+        point_width: Of each point's features from `describe_points`.
+        pooled_width: Of the cloud's.
+        per_point: Add a head that gives features for every point.
+        head_widths: Its layers.
+        dropout: Between those.
+        attributes: How many values follow a point's three coordinates.
     """
 
     def __init__(

@@ -68,7 +68,7 @@ def _copy_all(targets: list[Tensor], sources: list[Tensor]) -> None:
     for is_float in (True, False):  # one kernel copies a list only if it has one type
         pairs = [pair for pair in zip(targets, sources, strict=True) if pair[0].is_floating_point() == is_float]
         if pairs:
-            torch._foreach_copy_(*map(list, zip(*pairs, strict=True)))
+            torch._foreach_copy_([target for target, _ in pairs], [source for _, source in pairs])
 
 
 class _Replay(torch.autograd.Function):

@@ -25,7 +25,7 @@ class _RelativeEdgeConv(EdgeConv):
 
 
 class _LocalHead(nn.Sequential):
-    def forward(self, features: PointFeatures) -> Tensor:  # type: ignore[override]
+    def forward(self, features: PointFeatures) -> Tensor:
         return super().forward(features.per_point)
 
 
@@ -55,9 +55,9 @@ class EdgeUNet(PointBackbone):
         self.down = nn.ModuleList(_RelativeEdgeConv(3 + a, b, k) for a, b in zip(own, widths, strict=True))
         self.up = nn.ModuleList(_RelativeEdgeConv(3 + a + b, a, k) for a, b in pairwise(widths))
         self.k, self.point_width, self.num_features = k, own[0] + widths[0] * min(2, len(widths)), head_widths[-1]
-        self.head = _LocalHead()  # type: ignore[assignment]
+        self.head = head = _LocalHead()  # type: ignore[assignment]
         for before, after in zip((self.point_width, *head_widths), head_widths, strict=False):
-            self.head.extend([Linear(before, after, bias=False), RowNorm(after), nn.ReLU()])
+            head.extend([Linear(before, after, bias=False), RowNorm(after), nn.ReLU()])
 
     def describe_points(self, points: Tensor) -> PointFeatures:
         places, features, levels = points[..., :3], points[..., 3:], []

@@ -75,6 +75,10 @@ class ClassStatistics(_Resizable):
 
     `Σ` is kept as at most `min(n, D)` rows whose outer products add up to it, so it never takes more room than
     either the features or the matrix would.
+
+    Args:
+        num_classes: C.
+        width: D, that of the features.
     """
 
     mean: Tensor

@@ -114,6 +114,9 @@ def adapt(
         start_from: A checkpoint to start from. It needs no config, and with a new target no source either.
         target_labels: A CSV with the classes of a few target samples, to train on.
 
+    Returns:
+        The model, its scores, its predictions for the target, and the run folder.
+
     Example:
         >>> result = adapt("cad/", "scans/", config="points_cpu.yaml")
         >>> result.predictions.to_csv("out.csv")
@@ -131,6 +134,9 @@ def load_recipe(
     overrides: Mapping[str, Any] | None = None,
 ) -> Recipe:
     """The model, data, callbacks and Trainer options that `adapt` would use. The arguments are as for `adapt`.
+
+    Returns:
+        Those objects. Nothing has been trained or written.
 
     Example:
         >>> recipe = load_recipe("cad/", "scans/", config="points_cpu.yaml")

@@ -5,6 +5,8 @@ from enum import StrEnum
 
 
 class Phase(StrEnum):
+    """The parts of a run: the source alone, the method's own losses, and then any self-training."""
+
     WARM_UP = "warm-up"
     ADAPTATION = "adaptation"
     SELF_TRAINING = "self-training"
@@ -12,14 +14,23 @@ class Phase(StrEnum):
 
 @dataclass(frozen=True)
 class Schedule:
-    """The length of each phase, in epochs, and a place among them."""
+    """The length of each phase, in epochs, and a place among them.
 
-    epochs: int  # T: warm-up and adaptation together
+    Attributes:
+        epochs: T, the warm-up and the adaptation together.
+        warmup_epochs: The first of those, on the source alone.
+        self_training_epochs: Those that follow.
+        epoch: The current one, from 0.
+        within_epoch: The share of it that is done.
+        unreached: The part of the last epoch that `max_steps` cuts off.
+    """
+
+    epochs: int
     warmup_epochs: int = 0
     self_training_epochs: int = 0
     epoch: int = 0
     within_epoch: float = 0.0
-    unreached: float = 0.0  # the part of the last epoch that `max_steps` cuts off
+    unreached: float = 0.0
 
     @property
     def total_epochs(self) -> int:

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from uda_lightning.data.batches import Domain
 from uda_lightning.data.catalog import CLASS_NAMES_FILE, Catalog
 from uda_lightning.data.points.datamodule import PointCloudDataModule
+from uda_lightning.errors import require
 from uda_lightning.writing import cache_folder
 
 Box = tuple[float, float, float, float, float, float]  # from x, y, z to x, y, z
@@ -81,6 +83,38 @@ def _scan(points: NDArray, random: Generator) -> NDArray:
     return seen + random.normal(0, 0.015 * size, (len(seen), 1)) * towards
 
 
+def _shape(kind: str, scanned: bool, random: Generator) -> NDArray:
+    points = _surface(_KINDS[kind](random.uniform), random, 6000 if scanned else _STORED_POINTS)
+    return random.permutation(_scan(points, random)) if scanned else points
+
+
+def write_demo_files(
+    source: str | PathLike[str], target: str | PathLike[str], per_class: int = 40, seed: int = 0
+) -> dict[Path, str]:
+    """Generate furniture of six kinds, as whole shapes and as scans, in files like a user's own.
+
+    Args:
+        source: A new folder for the whole shapes, which gets a folder for each class.
+        target: A new folder for the scans, whose names say nothing of their classes.
+        per_class: How many files of each class each folder gets.
+        seed: Another one gives other pieces.
+
+    Returns:
+        Each scan's true class, by its path.
+    """
+    require(not Path(source).exists() and not Path(target).exists(), f"{source} and {target} must be new folders.")
+    random, classes = np.random.default_rng([seed, 2]), {}
+    Path(target).mkdir(parents=True)
+    for kind in _KINDS:
+        Path(source, kind).mkdir(parents=True)
+        for number in range(per_class):
+            np.save(Path(source, kind, f"{number}.npy"), _shape(kind, False, random))
+    for number, kind in enumerate(random.permutation(list(_KINDS) * per_class).tolist()):
+        np.save(path := Path(target, f"scan_{number:04}.npy"), _shape(kind, True, random))
+        classes[path] = kind
+    return classes
+
+
 def write_shapes(folder: Path, scanned: bool, counts: dict[str, int], seed: int) -> None:
     """HDF5 shards with `counts[split]` clouds of each kind."""
     import h5py
@@ -88,11 +122,7 @@ def write_shapes(folder: Path, scanned: bool, counts: dict[str, int], seed: int)
     random = np.random.default_rng([seed, scanned])
     for split, count in counts.items():
         labels = np.tile(np.arange(len(_KINDS)), count)
-        clouds = []
-        for label in labels:
-            points = _surface(list(_KINDS.values())[label](random.uniform), random, 6000 if scanned else _STORED_POINTS)
-            points = random.permutation(_scan(points, random)) if scanned else points
-            clouds.append(np.resize(points, (_STORED_POINTS, 3)))
+        clouds = [np.resize(_shape(list(_KINDS)[label], scanned, random), (_STORED_POINTS, 3)) for label in labels]
         with h5py.File(folder / f"{split}_0.h5", "w") as file:
             file["data"], file["label"] = np.array(clouds, np.float32), labels
     (folder / CLASS_NAMES_FILE).write_text("\n".join(_KINDS) + "\n")

@@ -59,7 +59,13 @@ class _ImageBenchmark(ImageDataModule):
 
 
 class Office31(_ImageBenchmark):
-    """Office-31 (Saenko et al., 2010). The whole target is both adapted to and scored."""
+    """Office-31 (Saenko et al., 2010). The whole target is both adapted to and scored.
+
+    Args:
+        source: The labelled domain.
+        target: The domain to adapt to.
+        root: The unpacked folder, or the one that holds it.
+    """
 
     def __init__(
         self,
@@ -75,7 +81,13 @@ class Office31(_ImageBenchmark):
 
 
 class OfficeHome(_ImageBenchmark):
-    """Office-Home (Venkateswara et al., 2017). The whole target is both adapted to and scored."""
+    """Office-Home (Venkateswara et al., 2017). The whole target is both adapted to and scored.
+
+    Args:
+        source: The labelled domain.
+        target: The domain to adapt to.
+        root: The unpacked folder, or the one that holds it.
+    """
 
     def __init__(
         self,
@@ -92,7 +104,11 @@ class OfficeHome(_ImageBenchmark):
 
 
 class VisDA2017(_ImageBenchmark):
-    """VisDA-2017 (Peng et al., 2017), renderings to photos. Its score is `target_balanced_accuracy`."""
+    """VisDA-2017 (Peng et al., 2017), renderings to photos. Its score is `target_balanced_accuracy`.
+
+    Args:
+        root: The unpacked folder, or the one that holds it.
+    """
 
     def __init__(self, root: str = "data/visda2017", **kwargs: Any) -> None:
         super().__init__("train", "validation", root, **kwargs)
@@ -106,7 +122,13 @@ class VisDA2017(_ImageBenchmark):
 
 
 class DomainNet(_ImageBenchmark):
-    """The cleaned DomainNet (Peng et al., 2019). It adapts to the target's train list and scores its test list."""
+    """The cleaned DomainNet (Peng et al., 2019). It adapts to the target's train list and scores its test list.
+
+    Args:
+        source: The labelled domain.
+        target: The domain to adapt to.
+        root: The unpacked folder, or the one that holds it.
+    """
 
     def __init__(
         self,

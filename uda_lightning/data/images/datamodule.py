@@ -86,6 +86,9 @@ class ImageDataModule(FileDataModule):
         keep_aspect: Resize the shorter side and crop. False squashes the image to a square, as the benchmarks do.
         source_range: The values of black and white in the source's 16-bit and float images; measured by default.
         target_range: The same for the target. Checkpoints store it.
+
+    Example:
+        >>> data = ImageDataModule("catalogue/", "webcam/", batch_size=32)
     """
 
     modality = "images"

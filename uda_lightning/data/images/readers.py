@@ -126,6 +126,9 @@ def read_image(path: str | PathLike[str], value_range: ValueRange | None = None)
         path: The image's file.
         value_range: For a 16-bit or float image, the values of black and white. By default they are measured on this
             image alone, so the brightness of two images cannot be compared.
+
+    Returns:
+        A PIL image.
     """
     check_range("value_range", value_range)
     return in_8_bits(decode(path), value_range)

@@ -93,6 +93,6 @@ def comparable(attributes: Attributes, wanted: Sequence[str], rows: NDArray, up:
             brightest = values.max(initial=0)
             values /= 65535 if brightest > 255 else 255 if brightest > 1 or attributes[name].dtype.kind in "iu" else 1
         else:
-            values = (np.abs(values @ np.float32(up)) / np.linalg.norm(values, axis=1).clip(1e-12))[:, None]
+            values = (np.abs(values @ np.array(up, np.float32)) / np.linalg.norm(values, axis=1).clip(1e-12))[:, None]
         columns.append((2 * values.clip(0, 1) - 1).astype(np.float32))
     return np.concatenate(columns, 1)

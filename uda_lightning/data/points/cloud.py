@@ -29,6 +29,10 @@ class Cloud:
     labels_are_unnamed: bool = False  # they are a lone fourth column, which may as well be something else
     attributes: Attributes = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        # With each axis in one run of memory, NumPy's reductions over points are several times as fast.
+        object.__setattr__(self, "points", np.asfortranarray(self.points))
+
     def is_finite(self) -> NDArray[np.bool_]:
         return np.asarray(np.isfinite(self.points).all(1))
 
@@ -61,6 +65,6 @@ def from_fields(records: NDArray | dict[str, NDArray], wanted: LabelColumn) -> C
     by_lower_name = {name.lower(): name for name in names}
     if not {"x", "y", "z"} <= by_lower_name.keys():
         raise DataError(f"it has no x, y and z fields, only {some_of(names)}")
-    points = np.stack([np.asarray(records[by_lower_name[axis]], np.float64).ravel() for axis in "xyz"], axis=1)
+    points = np.stack([np.asarray(records[by_lower_name[axis]], np.float64).ravel() for axis in "xyz"]).T
     labels = None if (name := label_field(names, wanted)) is None else np.asarray(records[name]).ravel()
     return Cloud(points, labels, attributes=attributes_in(records, names))

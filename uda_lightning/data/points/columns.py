@@ -95,7 +95,7 @@ def from_table(table: NDArray, wanted: LabelColumn = None, names: Sequence[str] 
     is_unnamed = not names and wanted == AUTO and table.shape[1] == 4
     names = names or ("x", "y", "z", *"_" * (table.shape[1] - 3))
     label = 3 if is_unnamed else label_position(names, wanted)
-    points = np.ascontiguousarray(table[:, [names.index(axis) for axis in "xyz"]], np.float64)
+    points = np.asfortranarray(table[:, [names.index(axis) for axis in "xyz"]], np.float64)
     labels = None if label is None else np.array(table[:, label])
     attributes = attributes_in(dict(zip(names, table.T, strict=True)), names)
     return Cloud(points, labels, labels_are_unnamed=is_unnamed, attributes=attributes)

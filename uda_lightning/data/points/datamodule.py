@@ -94,6 +94,9 @@ class PointCloudDataModule(FileDataModule):
         source_columns: The layout of the source's text, raw .bin and plain arrays, such as id,x,y,z or x,y,z,label.
         target_columns: The same for the target.
         attributes: Any of intensity, colour and normals, as further inputs. Every file must have them.
+
+    Example:
+        >>> data = PointCloudDataModule("cad/", "scans/", num_points=512, target_up_axis="y")
     """
 
     modality = "points"

@@ -110,7 +110,7 @@ class PointPreparation:
         enough = max(MAX_SAMPLED_POINTS, 4 * self.num_points)
         if len(rows) > enough:
             rows = np.sort(np.random.default_rng(0).choice(len(rows), enough, replace=False))
-        points = surface.points[rows]
+        points = surface.points.T.take(rows, axis=1).T
         centre = points.mean(0)
         radius = np.linalg.norm(points - centre, axis=1).max()
         if not np.ptp(points, axis=0).any():
@@ -126,7 +126,7 @@ class PointPreparation:
         scaled = placed / radius if self.normalize == "unit_ball" else placed
         upright = scaled @ np.array(TO_Z_UP[self.up_axis], np.float64).T
         labels = None if surface.labels is None else surface.labels[rows]
-        extent = np.array([np.ptp(axis[kept]) for axis in cloud.points.T])
+        extent = np.ptp(cloud.points.T.compress(kept, axis=1), axis=1)
         attributes = comparable(surface.attributes, self.attributes, rows, TO_Z_UP[self.up_axis][2])
         return PreparedCloud(
             np.hstack([upright.astype(np.float32), attributes]), originals, labels, kept, extent, sampled

@@ -66,9 +66,11 @@ def _scene_buffers(folder: Path, changed_at: int) -> set[Path]:
 
 def stacked_rows(path: Path, columns: str | None = None) -> list[int | None] | None:
     """The class numbers of the clouds that a file stacks, or None for a file with one cloud."""
-    suffix, folder, layout = path.suffix.lower(), path.absolute().parent, parse_layout(columns)
-    if suffix == ".bin" and path.exists() and path.absolute() in _scene_buffers(folder, folder.stat().st_mtime_ns):
-        return []  # it is part of a glTF scene, and holds no cloud of its own
+    suffix, layout = path.suffix.lower(), parse_layout(columns)
+    if suffix == ".bin" and path.exists():
+        folder = path.absolute().parent
+        if path.absolute() in _scene_buffers(folder, folder.stat().st_mtime_ns):
+            return []  # it is part of a glTF scene, and holds no cloud of its own
     if suffix not in ARRAY_SUFFIXES:
         return None
     try:
@@ -162,6 +164,12 @@ def read_points(
         index: Which cloud, in a file that stacks many.
         mesh_samples: How many points to spread over a mesh's surface.
         columns: The layout of text, a raw .bin or a plain array, such as "id,x,y,z".
+
+    Returns:
+        The coordinates, in float64.
+
+    Example:
+        >>> xyz = read_points("scans/chair.ply")
     """
     cloud = read_cloud(Path(path), index, columns=columns)
     with reading(path):
@@ -169,4 +177,4 @@ def read_points(
             return sample_surface(cloud, mesh_samples).points
         valid = valid_returns(cloud)
         require_points(cloud, valid)
-        return cloud.points if valid.all() else cloud.points[valid]
+        return np.ascontiguousarray(cloud.points if valid.all() else cloud.points[valid])

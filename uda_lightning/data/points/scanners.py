@@ -62,8 +62,11 @@ def read_pcd(path: Path, wanted: LabelColumn) -> Cloud:
             raise DataError("its compressed data is cut off")
         present = size // dtype.itemsize
         check_count(metadata.points, present if compressed else min(present, metadata.points))  # PCL pads binary files
-        content = io.BytesIO("\n".join([*header, ""]).encode() + body)
-        records = PointCloud.from_fileobj(io.BufferedReader(content)).pc_data
+        if compressed:
+            content = io.BytesIO("\n".join([*header, ""]).encode() + body)
+            records = PointCloud.from_fileobj(io.BufferedReader(content)).pc_data
+        else:
+            records = np.frombuffer(body, dtype, metadata.points)
     check_count(metadata.points, len(records))
     # A field of several values is split into parts with other names, and none of those is read.
     return from_fields({names[key]: records[key] for key in records.dtype.names or () if key in names}, wanted)

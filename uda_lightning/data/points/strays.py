@@ -41,14 +41,20 @@ def valid_returns(cloud: Cloud) -> NDArray[np.bool_]:
     return valid if cloud.is_noise is None else valid & ~cloud.is_noise
 
 
+def _quantile(values: NDArray[np.float64], share: float) -> NDArray[np.float64]:
+    """Along the last axis. On a small cloud, `np.quantile` takes ten times as long as the sort."""
+    ordered, (below, part) = np.sort(values), divmod(share * (values.shape[-1] - 1), 1)
+    return (1 - part) * ordered[..., int(below)] + part * ordered[..., int(below) + 1]
+
+
 def far_outliers(points: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Small groups far from the bulk. A thin leg is linked to the bulk, and a far wall is too wide."""
     is_outlier = np.zeros(len(points), bool)
     if len(points) < _FEWEST_POINTS:
         return is_outlier
-    offsets = points - np.median(points, axis=0)
+    offsets = points - _quantile(points.T, 0.5)
     distances = np.linalg.norm(offsets, axis=1)
-    radius = np.quantile(distances, _BULK_SHARE)
+    radius = _quantile(distances, _BULK_SHARE)
     if not 0 < _FAR_RADII * radius < distances.max():
         return is_outlier
     from scipy.sparse.csgraph import connected_components

@@ -58,6 +58,9 @@ class SceneDataModule(FileDataModule):
         remove_strays: Drop zero-filled returns and LAS noise. NaN is dropped in any case.
         source_columns: The layout of the source's text, raw .bin and plain arrays, such as x,y,z,r,g,b,label.
         target_columns: The same for the target.
+
+    Example:
+        >>> data = SceneDataModule("old.laz", "new/", source_classes={"ground": 2, "building": 6})
     """
 
     modality, per_point, rotate = "scenes", True, True

@@ -26,7 +26,7 @@ def _four_links(links: NDArray, point: int, slot: int) -> tuple:
 
 
 @njit(inline="always")
-def _best_of_four(top: float, who: int, slot: int, k: int, a: float, b: float, c: float, d: float) -> tuple:
+def _best_of_four(top: float, who: np.int32, slot: int, k: int, a: float, b: float, c: float, d: float) -> tuple:
     top, who = (a, np.int32(slot)) if a > top else (top, who)
     top, who = (b, np.int32(slot + 1)) if (b > top) & (slot + 1 < k) else (top, who)
     top, who = (c, np.int32(slot + 2)) if (c > top) & (slot + 2 < k) else (top, who)
