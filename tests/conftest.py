@@ -1,3 +1,4 @@
+import gc
 import os
 import warnings
 from contextlib import nullcontext
@@ -17,6 +18,7 @@ from uda_lightning import ops
 
 
 def pytest_collection_modifyitems(items):
+    gc.freeze()  # what has been imported stays, so the collector need not visit it again
     for item in items:
         if item.get_closest_marker("cuda") and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))

@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from pkgutil import resolve_name
 
+from uda_lightning.cli.allocator import importing_for_good
 from uda_lightning.cli.options import parse_options
 from uda_lightning.configs import bundled_names
 from uda_lightning.errors import DivergenceError, UserError
@@ -73,10 +74,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(function: str, options: argparse.Namespace, quiet: bool) -> int:
-    from lightning.pytorch.utilities.exceptions import SIGTERMException
+    with importing_for_good():
+        from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-    from uda_lightning.runs.run import without_lightnings_advice
-    from uda_lightning.terminal import quietly
+        from uda_lightning.runs.run import without_lightnings_advice
+        from uda_lightning.terminal import quietly
 
     if str(Path.cwd()) not in sys.path:  # so that `--model my_method.Mine` finds a file here
         sys.path.append(str(Path.cwd()))

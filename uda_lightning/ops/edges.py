@@ -34,7 +34,7 @@ def _empty_results(
     return (
         halves.new_empty(shape),
         halves.new_empty(nothing if norm is None else shape),
-        halves.new_empty(shape if keeps_winners else nothing, dtype=torch.int16),
+        halves.new_empty((*shape[:2], shape[2] * keeps_winners), dtype=torch.int16),
         halves.new_empty(2, 0 if norm is None else shape[2]),
     )
 

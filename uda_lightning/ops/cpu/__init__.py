@@ -86,17 +86,19 @@ def edge_max(
     statistics: Tensor,
 ) -> None:
     values, links = halves.numpy(), neighbours.numpy()
+    leak = values.dtype.type(slope)
     if norm is None:
-        kernels.edge_max(values, links, slope, outputs.numpy(), winners.numpy())
+        kernels.edge_max(values, links, leak, outputs.numpy(), winners.numpy())
         return
     (weight, bias), origin = norm.numpy(), values[0, 0].reshape(2, -1).sum(0)
     signs = np.where(weight < 0, -1, 1).astype(values.dtype)
-    sums = kernels.edge_extremes(values, links, signs, origin, extremes.numpy(), winners.numpy())
+    sums = np.zeros((kernels.count_tasks.py_func(*values.shape[:2]), *norm.shape))
+    kernels.edge_extremes(values, links, signs, origin, extremes.numpy(), winners.numpy(), sums)
     offset, square = sums.sum(0) / links.size
     mean, variance = statistics.numpy()
     mean[:], variance[:] = origin + offset, np.maximum(square - offset * offset, 0)
     scale = weight / np.sqrt(variance + eps)
-    kernels.activate(extremes.flatten(0, 1).numpy(), mean, scale, bias, slope, outputs.flatten(0, 1).numpy())
+    kernels.activate(extremes.flatten(0, 1).numpy(), mean, scale, bias, leak, outputs.flatten(0, 1).numpy())
 
 
 def edge_max_backward(
@@ -118,13 +120,15 @@ def edge_max_backward(
     mean, variance = (zeros, zeros + 1) if norm is None else statistics.numpy()
     inverse = 1 / np.sqrt(variance + eps)
     scale = weight * inverse
-    sums = kernels.activate_backward(gradient.numpy(), extremes.numpy(), mean, scale, bias, slope, results).sum(0)
+    sums, leak = np.zeros((len(values), 2, len(zeros))), values.dtype.type(slope)
+    kernels.activate_backward(gradient.numpy(), extremes.numpy(), mean, scale, bias, leak, results, sums)
     constant = linear_part = zeros[:0]
     if norm is not None:
         to_weight, to_bias = to_norm.numpy()
-        to_bias[:], to_weight[:] = sums[0], sums[1] * inverse
-        constant, linear_part = -scale * to_bias / links.size, -scale * inverse * to_weight / links.size
-    kernels.edge_scatter(values, links, winners.numpy(), mean, constant, linear_part, results)
+        to_bias[:], to_weight[:] = sums[:, 0].sum(0), sums[:, 1].sum(0) * inverse
+        linear_part = -scale * inverse * to_weight / links.size
+        constant = -scale * to_bias / links.size - linear_part * mean
+    kernels.edge_scatter(values, links, winners.numpy(), constant, linear_part, results)
 
 
 def linear_max(inputs: Tensor, weight: Tensor, is_rough: bool) -> tuple[Tensor, Tensor]:
@@ -142,6 +146,6 @@ def linear_max(inputs: Tensor, weight: Tensor, is_rough: bool) -> tuple[Tensor, 
 
 
 def linear_max_backward(gradient: Tensor, inputs: Tensor, weight: Tensor, winners: Tensor) -> tuple[Tensor, Tensor]:
-    results = torch.empty_like(inputs), torch.empty_like(weight)
+    results = torch.zeros_like(inputs), torch.zeros_like(weight)
     kernels.linear_max_backward(*(tensor.numpy() for tensor in (gradient, winners, inputs, weight, *results)))
     return results

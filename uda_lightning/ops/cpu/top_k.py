@@ -17,9 +17,9 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from uda_lightning.ops.compilation import cached_kernel
+from uda_lightning.ops.cpu.kernels import count_tasks, rows_of
 
 _LANES = 64
-_ROWS_PER_TASK = 64
 _ONE = np.uint64(1)
 
 
@@ -43,7 +43,7 @@ def _count_bits(typing_context: Any, mask: Any) -> Any:
     return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
-@njit(inline="always")
+@njit(forceinline=True)
 def _kth_largest(values: NDArray, k: int) -> float:
     """Quickselect among the first 64 values. It gives -inf if fewer than k of them are numbers."""
     undecided, floor = ~np.uint64(0), values.dtype.type(-np.inf)
@@ -58,58 +58,7 @@ def _kth_largest(values: NDArray, k: int) -> float:
     return floor
 
 
-@cached_kernel(parallel=True)
-def top_k(products: NDArray, half_norms: NDArray, neighbours: NDArray) -> None:
-    """In each row of `products - half_norms` `(B, R, N)`, the columns of the k largest values, unordered.
-
-    Columns are dealt into 64 lanes. The k-th largest lane maximum is a floor for the k-th largest value, and few more
-    than k values reach it.
-    """
-    clouds, rows, columns = products.shape
-    k = neighbours.shape[2]
-    padded = (columns + _LANES - 1) // _LANES * _LANES
-    tasks = (rows + _ROWS_PER_TASK - 1) // _ROWS_PER_TASK
-    for task in prange(clouds * tasks):
-        cloud, first_row = task // tasks, task % tasks * _ROWS_PER_TASK
-        scores = np.full(padded, np.nan, products.dtype)  # NaN reaches no threshold
-        peaks, candidates = np.empty(_LANES, products.dtype), np.empty(padded, products.dtype)
-        places = np.empty(padded, np.uint32)
-        for row in range(first_row, min(rows, first_row + _ROWS_PER_TASK)):
-            for column in range(columns):
-                scores[column] = products[cloud, row, column] - half_norms[cloud, column]
-            for lane in range(_LANES):
-                peaks[lane] = -np.inf
-            for start in range(0, padded, _LANES):
-                for lane in range(_LANES):
-                    score = scores[np.uint64(start + lane)]  # unsigned, so that numba adds no test for negatives
-                    peaks[lane] = score if score > peaks[lane] else peaks[lane]
-
-            floor, found = _kth_largest(peaks, k), 0
-            for lane in range(_LANES):
-                candidates[lane] = -np.inf
-            for start in range(0, padded, _LANES):
-                mask = _reaching(scores, start, floor)
-                while mask:
-                    place = np.uint64(start) + trailing_zeros(mask)
-                    candidates[np.uint64(found)], places[np.uint64(found)] = scores[place], place
-                    found += 1
-                    mask &= mask - _ONE
-
-            mask = _reaching(candidates, 0, _kth_largest(candidates, k))
-            if found < k:  # only with NaN, which the caller's result will show
-                for slot in range(k):
-                    neighbours[cloud, row, slot] = 0
-            elif found <= _LANES and _count_bits(mask) == k:
-                for slot in range(k):
-                    neighbours[cloud, row, slot] = places[trailing_zeros(mask)]
-                    mask &= mask - _ONE
-            else:  # ties, or a large k
-                order = np.argsort(-candidates[:found], kind="mergesort")
-                for slot in range(k):
-                    neighbours[cloud, row, slot] = places[order[slot]]
-
-
-@njit(inline="always")
+@njit(forceinline=True)
 def _insert(best: NDArray, places: NDArray, value: float, place: int) -> None:
     """Into a falling row, whose last entry it beats."""
     slot = len(best) - 1
@@ -117,6 +66,60 @@ def _insert(best: NDArray, places: NDArray, value: float, place: int) -> None:
         best[slot], places[slot] = best[slot - 1], places[slot - 1]
         slot -= 1
     best[slot], places[slot] = value, place
+
+
+@njit
+def _top_k(products: NDArray, half_norms: NDArray, rows: range, neighbours: NDArray) -> None:
+    columns, k = products.shape[1], neighbours.shape[1]
+    padded = (columns + _LANES - 1) // _LANES * _LANES
+    scores, candidates = np.empty(padded, products.dtype), np.empty(padded, products.dtype)
+    peaks, places, best = np.empty(_LANES, products.dtype), np.empty(padded, np.int32), np.empty(k, products.dtype)
+    for column in range(columns, padded):
+        scores[column] = np.nan  # it reaches no threshold
+    for row in rows:
+        for column in range(columns):
+            scores[column] = products[row, column] - half_norms[column]
+        for lane in range(_LANES):
+            peaks[lane] = -np.inf
+        for start in range(0, padded, _LANES):
+            for lane in range(_LANES):
+                score = scores[np.uint64(start + lane)]  # unsigned, so that numba adds no test for negatives
+                peaks[lane] = score if score > peaks[lane] else peaks[lane]
+
+        floor, found = _kth_largest(peaks, k), 0
+        for lane in range(_LANES):
+            candidates[lane] = -np.inf
+        for start in range(0, padded, _LANES):
+            mask = _reaching(scores, start, floor)
+            while mask:
+                place = np.uint64(start) + trailing_zeros(mask)
+                candidates[np.uint64(found)], places[np.uint64(found)] = scores[place], place
+                found += 1
+                mask &= mask - _ONE
+
+        mask = _reaching(candidates, 0, _kth_largest(candidates, k))
+        if k <= found <= _LANES and _count_bits(mask) == k:
+            for slot in range(k):
+                neighbours[row, slot] = places[trailing_zeros(mask)]
+                mask &= mask - _ONE
+            continue
+        for slot in range(k):  # ties, a large k, or NaN, which the caller's result will show
+            best[slot], neighbours[row, slot] = -np.inf, 0
+        for slot in range(found):
+            if candidates[slot] > best[k - 1]:
+                _insert(best, neighbours[row], candidates[slot], np.int64(places[slot]))
+
+
+@cached_kernel(parallel=True)
+def top_k(products: NDArray, half_norms: NDArray, neighbours: NDArray) -> None:
+    """In each row of `products - half_norms` `(B, R, N)`, the columns of the k largest values, unordered.
+
+    Columns are dealt into 64 lanes. The k-th largest lane maximum is a floor for the k-th largest value, and few more
+    than k values reach it.
+    """
+    for task in prange(count_tasks(len(products), products.shape[1])):
+        cloud, rows = rows_of(task, products.shape[1])
+        _top_k(products[cloud], half_norms[cloud], rows, neighbours[cloud])
 
 
 @cached_kernel()
