@@ -10,15 +10,34 @@ import onnxruntime
 import pytest
 import torch
 
-from tests.support import fill_in, fit_run, results_of, run, weights_of, write_bodies, write_clouds, write_images
+from tests.support import (
+    fill_in,
+    fit_run,
+    results_of,
+    run,
+    street,
+    weights_of,
+    write_bodies,
+    write_clouds,
+    write_images,
+)
 from uda_lightning import load
 
 pytestmark = pytest.mark.cuda
 RANDOM_WEIGHTS = "--model.backbone_options.pretrained=false"
 FINE_TUNING = ["--config=method/idal.yaml", "--model.backbone=resnet18", "--model.freeze_backbone=false"]
+
+
+def write_scenes(folder, seed=0):
+    points, labels, _ = street(seed)
+    Path(folder).mkdir()
+    np.savez(Path(folder, "a.npz"), points=points, label=labels)
+
+
 RECIPES = {
     "points": (write_clouds, ["--config=points.yaml"]),
     "segmentation": (write_bodies, ["--config=segmentation.yaml"]),
+    "scenes": (write_scenes, ["--config=scenes.yaml", "--data.num_points=256"]),
     "images": (write_images, ["--config=images.yaml", RANDOM_WEIGHTS]),
     "fine-tuning": (write_images, ["--config=images.yaml", *FINE_TUNING, RANDOM_WEIGHTS]),
 }

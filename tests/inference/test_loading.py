@@ -6,7 +6,7 @@ import pytest
 import timm
 import torch
 
-from tests.support import fit, run
+from tests.support import fit, run, write_street
 from uda_lightning import PTSFA, AdaBN, SourceOnly, load, predict
 from uda_lightning.callbacks import SelfTraining
 from uda_lightning.errors import CheckpointError, SettingError
@@ -35,6 +35,13 @@ def test_lightnings_own_loader_opens_released_formats(path):
     with path.open("rb") as file:
         for given in (path, file):
             assert not differences(PTSFA.load_from_checkpoint(given, map_location="cpu"), load(path))
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("scenes/*.ckpt")), ids=lambda path: path.stem)
+def test_released_scene_models_label_as_they_did(path):
+    expected, (result,) = json.loads(path.with_suffix(".json").read_text()), predict(path, write_street("new.laz", 1))
+    assert list(result.label_ids) == expected["label_ids"]
+    assert result.probabilities.tolist() == pytest.approx(expected["probabilities"], abs=1e-3)
 
 
 @pytest.mark.parametrize(

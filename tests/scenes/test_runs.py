@@ -109,7 +109,7 @@ def test_ids_that_do_not_fit_an_old_format_go_to_a_field_of_their_own(checkpoint
     (result,) = predict(model, write_street("old.las", point_format=3))
     with pytest.warns(UserWarning, match="holds only 0 to 31"):
         save_cloud(result, "out.las")
-    np.testing.assert_array_equal(laspy.read("out.las").label, result.point_labels)
+    np.testing.assert_array_equal(laspy.read("out.las").predicted_label, result.point_labels)
     np.testing.assert_array_equal(laspy.read("out.las").classification, laspy.read("old.las").classification)
 
 
@@ -138,7 +138,9 @@ def test_an_exported_model_labels_tiles_and_says_so(checkpoint, capsys):
     assert (labels == predict(checkpoint, scene)[0].point_labels).mean() > 0.998
 
 
-@pytest.mark.parametrize("method", [[], ["--config=method/ptsfa.yaml", "--self_training.rounds=1"]])
+@pytest.mark.parametrize(
+    "method", [["--model.least_spacing_ratio=1"], ["--config=method/ptsfa.yaml", "--self_training.rounds=1"]]
+)
 def test_target_labels_and_loader_workers_change_nothing(method):
     write_domains()
     labelled = fit_run(*QUICK, *method, *MAPS, "--self_training.rounds=2")
@@ -149,6 +151,14 @@ def test_target_labels_and_loader_workers_change_nothing(method):
     assert_identical(weights_of(unlabelled), weights_of(labelled))
     assert "target_miou" not in results_of(unlabelled)
     assert set(laspy.read(unlabelled / "predictions" / "a.laz").classification) <= {2, 6, 5}
+
+
+def test_a_target_from_the_same_sensor_changes_no_weight():
+    write_street("old.laz"), write_street("new/a.laz", 1), write_street("other/a.laz", 2)
+    first, second = (
+        weights_of(fit_run(*QUICK, "--data.voxel_size=0.5", f"--data.target={name}")) for name in ("new", "other")
+    )
+    assert_identical(first, second)
 
 
 def test_no_label_of_the_held_out_area_is_trained_on():
@@ -203,3 +213,61 @@ def test_a_recipe_for_parts_points_to_the_one_for_scenes():
     write_street("old/a.laz", size=20_000), write_street("new/a.laz", 1)
     with pytest.warns(UserWarning, match="use scenes.yaml"):
         run("inspect", "--config=segmentation_cpu.yaml", "--data.source=old", "--data.target=new")
+
+
+@pytest.mark.parametrize("oddity", ["name", "version 1.0", "version 1.1", "undescribed bytes", "own confidence"])
+def test_old_and_unusual_files_are_copied_whole(checkpoint, oddity):
+    las = laspy.read(write_street("in.las", point_format=3))
+    if oddity == "own confidence":
+        las.add_extra_dim(laspy.ExtraBytesParams("confidence", np.int16, no_data=[-1]))
+        las.confidence = np.arange(len(las))
+    elif oddity == "undescribed bytes":
+        las.add_extra_dim(laspy.ExtraBytesParams("more", np.float32))
+    las.write("in.las")
+    content = bytearray(Path("in.las").read_bytes())
+    if oddity == "name":
+        content[26:33] = "Müller".encode()
+    elif oddity.startswith("version"):
+        content[25] = int(oddity[-1])
+    elif oddity == "undescribed bytes":
+        content = content.replace(b"LASF_Spec", b"some_tool")
+    Path("in.las").write_bytes(content)
+    run("predict", "--ckpt_path", checkpoint, "--input=in.las", "--output=out.laz")
+    before, after = laspy.read("in.las"), laspy.read("out.laz")
+    old, new = (one.points.array.view(np.uint8).reshape(len(las), -1) for one in (before, after))
+    np.testing.assert_array_equal(np.delete(new[:, :-4], 15, 1), np.delete(old, 15, 1))  # 15 is the classification
+    assert (
+        set(after.classification) == {20, 21, 22} and after.header.system_identifier == before.header.system_identifier
+    )
+    if oddity == "own confidence":
+        assert after.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs[1].no_data == -1 and after.confidence_2.max() <= 1
+
+
+def test_files_from_the_edge_of_a_survey_change_no_default():
+    write_domains()
+    whole = SceneDataModule("old.laz", "new/a.laz", num_points=256).preprocessing
+    write_street("edge/one.laz", size=1), write_street("edge/few.laz", size=12)
+    write_street("bare.laz", new_ids=dict.fromkeys((2, 9, 6, 5), 1))
+    data = SceneDataModule(["old.laz", "bare.laz"], ["new/a.laz", "edge"], num_points=256)
+    with pytest.warns(UserWarning, match="left out: bare.laz"):
+        data.setup("fit")
+    assert data.preprocessing == whole and set(data.splits(Domain.SOURCE).train.places[:, 0]) == {0}
+    finer = SceneDataModule("old.laz", ["new/a.laz", "edge"], num_points=256, voxel_size=0.2)
+    assert finer.target_fingerprint != data.target_fingerprint
+
+
+def test_a_blank_attribute_is_refused(checkpoint):
+    las = laspy.read(write_street("grey.laz"))
+    las.red[:] = las.green[:] = las.blue[:] = 0
+    las.write("grey.laz")
+    with pytest.warns(UserWarning, match="its colour is blank"):
+        assert not predict(checkpoint, "grey.laz")
+
+
+def test_a_class_that_the_target_lacks_gets_an_id_that_means_nothing_else():
+    write_domains()
+    data = SceneDataModule(
+        "old.laz", "new", {"ground": 2, "wall": 6, "tree": 5}, {"ground": [1, 3], "wall": [2, 4, 5, 6]}
+    )
+    with pytest.warns(UserWarning, match="no id for tree, so it is written as 8"):
+        assert data.preprocessing["label_ids"] == (1, 8, 2)

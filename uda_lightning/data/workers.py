@@ -62,10 +62,11 @@ def _in_threads(attempts: _Attempts, workers: int) -> Iterator[Any]:
 
 
 def attempt_all(
-    function: Callable[[Any], Result], items: Sequence[Any], description: str
+    function: Callable[[Any], Result], items: Sequence[Any], description: str, most_workers: int = 16
 ) -> Iterator[Result | DataError]:
     """Apply a function to every item in order, in parallel where that pays, with a progress bar."""
-    attempts, workers = _Attempts(function, items), min(torch.get_num_threads(), 16, len(items) // _SAMPLES_PER_WORKER)
+    attempts = _Attempts(function, items)
+    workers = min(torch.get_num_threads(), 16, most_workers, len(items) // _SAMPLES_PER_WORKER)
     results: Iterator[Any] = (attempts[index] for index in range(len(items)))
     if workers > 1:
         results = (_in_processes if _can_fork() else _in_threads)(attempts, workers)

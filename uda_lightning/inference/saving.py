@@ -1,13 +1,14 @@
 """Predictions on disk: a CSV table and, for segmentation, a PLY, LAS or LAZ file for each cloud."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from uda_lightning.errors import require, some_of
+from uda_lightning.errors import DataError, require, some_of
 from uda_lightning.inference.las import LAS_SUFFIXES, write_las
 from uda_lightning.inference.results import Prediction, table_header, table_row
 from uda_lightning.writing import refuse_to_replace, replacing, write_csv
@@ -66,6 +67,16 @@ def _write_ply(path: Path, prediction: Prediction, overwrite: bool) -> None:
         rows.tofile(file)
 
 
+def _save_in_folder(prediction: Prediction, path: Path, overwrite: bool, keeps_las: bool) -> None:
+    """One file whose header cannot be copied must not cost a run its results."""
+    if keeps_las and path.suffix.lower() in LAS_SUFFIXES:
+        try:
+            return save_cloud(prediction, path, overwrite)
+        except DataError as error:
+            warnings.warn(f"{error} It is in {path}.ply.", stacklevel=1)
+    return save_cloud(prediction, f"{path}.ply", overwrite)
+
+
 def write_predictions(
     table: Path,
     predictions: Iterable[Prediction],
@@ -93,9 +104,8 @@ def write_predictions(
             if prediction.points is not None:
                 # The old extension stays in the name, so that a.npy and a.pcd do not meet.
                 name = prediction.path.name + ("" if prediction.index is None else f".{prediction.index}")
-                name += "" if keeps_las and prediction.path.suffix.lower() in LAS_SUFFIXES else ".ply"
                 folder = clouds_beside(table) / prediction.path.parent.resolve().relative_to(common)
-                save_cloud(prediction, folder / name, overwrite)
+                _save_in_folder(prediction, folder / name, overwrite, keeps_las)
             if features:
                 feature_rows.append(prediction.features)
             yield table_row(prediction, probabilities)

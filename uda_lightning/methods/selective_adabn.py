@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,49 +18,57 @@ from uda_lightning.training.model import NormalizationMode
 _MEASURED_TILES, _NEIGHBOURS = 256, 12
 _DENSE_SHARE = 0.25  # of the points; sparser ones say more about the site than about the sensor
 
+_SAME_SENSOR = (
+    "the sensor seems to be the same. Adapting could then do harm, and the model is trained on the source alone. "
+    "To adapt anyway, set --model.least_spacing_ratio 1"
+)
+
 
 def spacing(tiles: Tensor) -> float:
     """The reach of a point's nearest neighbours, where these clouds `(B, N, 3 or more)` are dense."""
-    points = tiles[..., :3].float()
-    offsets = ops.gather_points(points, ops.nearest_neighbours(points, _NEIGHBOURS)) - points[:, :, None]
-    return offsets.norm(dim=-1).amax(-1).quantile(_DENSE_SHARE).item()
+    reaches = []
+    for tile in tiles[..., :3].float().numpy():
+        points = torch.from_numpy(np.unique(tile, axis=0))[None]  # a small scene fills its tile with repeats
+        offsets = ops.gather_points(points, ops.nearest_neighbours(points, _NEIGHBOURS)) - points[:, :, None]
+        reaches.append(offsets.norm(dim=-1).amax(-1)[0])
+    return torch.cat(reaches).quantile(_DENSE_SHARE).item()
 
 
 class SelectiveAdaBN(AdaptationModule):
-    """`L = CE` on the source. BatchNorm takes the target's own statistics only if it is sampled differently.
+    """`L = CE` on the source. Only a target that seems to come from another sensor is adapted to.
 
-    Those statistics undo much of a change of sensor. But they also undo a real change of content, such as from a town
-    to a field, so where the sensor seems the same, both domains share one set, whatever `normalization` says.
+    Such a target gets its own BatchNorm statistics, whatever `normalization` says, and any self-training that follows.
+    Both undo much of a change of sensor. But they also undo a real change of content, such as from a town to a field,
+    so where the domains are sampled alike, every epoch trains on the source alone.
 
     It is this library's own method, and has no paper.
 
     Args:
         least_spacing_ratio: How many times sparser than the other one domain must be, to count as another sensor's.
-            With 1 the target always has its own statistics.
+            With 1 the target is always adapted to.
     """
 
     tasks = ("segmentation",)
-    has_own_statistics: Tensor
+    is_another_sensor: Tensor
 
     def __init__(
         self, least_spacing_ratio: float = 1.15, normalization: NormalizationMode = "per_domain", **kwargs: Any
     ) -> None:
         super().__init__(normalization="per_domain", **kwargs)
         self.least_spacing_ratio = least_spacing_ratio
-        self.register_buffer("has_own_statistics", torch.tensor(True))
+        self.register_buffer("is_another_sensor", torch.tensor(True))
         self.register_load_state_dict_post_hook(SelectiveAdaBN._apply_choice)
 
     def _apply_choice(self, *_: Any) -> None:
-        self.network.per_domain = bool(self.has_own_statistics)
-        self.normalization = "per_domain" if self.network.per_domain else "joint"
+        self.network.per_domain = self.allows_self_training = bool(self.is_another_sensor)
 
     def on_train_start(self) -> None:
         data = paired_data(self.trainer)
         finer, coarser = sorted(spacing(some_inputs(data.splits(one).unaugmented, _MEASURED_TILES)) for one in Domain)
-        self.has_own_statistics.fill_(coarser >= self.least_spacing_ratio * finer)
+        self.is_another_sensor.fill_(coarser >= self.least_spacing_ratio * finer)
         self._apply_choice()
-        outcome = "has its own statistics" if self.network.per_domain else "shares the source's statistics"
-        self.print(f"The domains' spacings differ by {coarser / max(finer, 1e-12) - 1:.0%}, so the target {outcome}.")
+        outcome = "the target is adapted to as another sensor's" if self.network.per_domain else _SAME_SENSOR
+        self.print(f"The domains' point spacings differ by {coarser / max(finer, 1e-12) - 1:.0%}, so {outcome}.")
 
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
         if self.network.per_domain:

@@ -1,4 +1,4 @@
-"""Backbones, heads and adaptation state as plain `nn.Module`s, which know nothing of Lightning."""
+"""Backbones, heads and adaptation state as plain PyTorch modules, which know nothing of Lightning."""
 
 from uda_lightning.networks.discriminators import ConditionalDiscriminator, DomainDiscriminator
 from uda_lightning.networks.heads import PointFeatures, PointHead, mlp

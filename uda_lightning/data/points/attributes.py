@@ -54,10 +54,12 @@ def attributes_in(fields: Any, names: Sequence[str]) -> dict[str, NDArray]:
         attribute: np.stack([np.asarray(fields[part]).ravel() for part in parts], 1)
         for attribute, parts in attribute_fields(names).items()
     }
-    packed = next((np.asarray(fields[name]).ravel() for name in names if name in ("rgb", "rgba")), None)
-    if packed is not None and "colour" not in found:  # PCL keeps the three bytes in an integer, or in a float's bits
+    packed = next((np.asarray(fields[name]) for name in names if name in ("rgb", "rgba")), None)
+    if packed is not None and packed.ndim > 1 and packed.shape[-1] in (3, 4):
+        found.setdefault("colour", packed.reshape(-1, packed.shape[-1])[:, :3])
+    elif packed is not None and "colour" not in found:  # PCL packs the bytes in an integer, or in a float's bits
         bits = packed.astype("<u4") if packed.dtype.kind in "iu" or packed.max(initial=0) >= 1 else packed.astype("<f4")
-        found["colour"] = bits.view(np.uint8).reshape(-1, 4)[:, 2::-1]
+        found["colour"] = bits.ravel().view(np.uint8).reshape(-1, 4)[:, 2::-1]
     return found
 
 

@@ -14,7 +14,7 @@ from uda_lightning.data.points.strays import zero_returns
 from uda_lightning.errors import DataError
 
 _LAS_CHUNK = 1_000_000
-_LAS_NOISE_CLASSES = (7, 18)  # low and high noise
+LAS_NOISE_CLASSES = (7, 18)  # low and high noise
 _LAS_UNCLASSIFIED = (0, 1)
 
 
@@ -93,7 +93,7 @@ def read_las(path: Path, wanted: LabelColumn) -> Cloud:
         for chunk in file.chunk_iterator(_LAS_CHUNK):
             attributes.append(attributes_in(chunk, list(header.point_format.dimension_names)))
             points.append(np.stack([chunk.x, chunk.y, chunk.z], axis=1))  # lower case: scaled and offset
-            noise.append(np.array(chunk.withheld, bool) | np.isin(np.array(chunk.classification), _LAS_NOISE_CLASSES))
+            noise.append(np.array(chunk.withheld, bool) | np.isin(np.array(chunk.classification), LAS_NOISE_CLASSES))
             if field is not None:
                 labels.append(np.array(chunk[field]))
     is_noise, classes = np.concatenate(noise), np.concatenate(labels) if labels else None

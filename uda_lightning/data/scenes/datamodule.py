@@ -1,5 +1,6 @@
 """Scenes from files, whose samples are tiles."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -10,18 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uda_lightning.data.batches import Domain
-from uda_lightning.data.cache import cached_rows
+from uda_lightning.data.cache import cached_rows, key_of
 from uda_lightning.data.catalog import Catalog, Sample
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.data.paired import FOR_CLASSIFICATION, Splits
-from uda_lightning.data.points.attributes import ATTRIBUTES, Attribute
+from uda_lightning.data.points.attributes import ATTRIBUTES, Attribute, check_names
 from uda_lightning.data.points.cloud import AUTO
 from uda_lightning.data.points.preparation import PointPreparation, UpAxis
 from uda_lightning.data.points.readers import NO_POINT_LABELS, scan_clouds
 from uda_lightning.data.points.records import CloudSummary
 from uda_lightning.data.scenes.dataset import Area, Tiles, cells_of
-from uda_lightning.data.scenes.labels import ClassIds, LabelMap
-from uda_lightning.data.scenes.preparation import ScenePreparation
+from uda_lightning.data.scenes.labels import ClassIds, LabelMap, written_ids
+from uda_lightning.data.scenes.preparation import FEWEST_TO_JUDGE, ScenePreparation
 from uda_lightning.data.scenes.stored import SUMMARY, SURVEY, SceneFile
 from uda_lightning.data.workers import all_or_errors, attempt_all
 from uda_lightning.errors import DataError, require, some_of
@@ -29,6 +30,7 @@ from uda_lightning.errors import DataError, require, some_of
 _SURVEYED_FILES = 8
 _WATCHED_TILES = 32
 _POOLED_POINTS = 1 << 21
+_PARALLEL_BYTES = 1 << 26  # of files that are prepared at once; a LAZ takes tens of times its size in memory
 
 
 def _evenly(items: Any, count: int) -> Any:
@@ -102,12 +104,17 @@ class SceneDataModule(FileDataModule):
 
     def _of_each(self, files: Sequence[SceneFile], work: Callable, dtype: np.dtype, description: str) -> NDArray:
         def rows(places: list[int]) -> Iterator[NDArray]:
-            return all_or_errors(attempt_all(work, [files[place] for place in places], description))
+            largest = max((files[place].sample.path.stat().st_size for place in places), default=0)
+            at_once = _PARALLEL_BYTES // (largest + 1)
+            return all_or_errors(attempt_all(work, [files[place] for place in places], description, at_once))
 
         return cached_rows("scenes", [file.stamp() for file in files], dtype, rows).rows
 
     def keep_inputs_of(self, preprocessing: Mapping[str, Any]) -> None:
         require(preprocessing.get("kind") == ScenePreparation.kind, "The checkpoint was not trained on scenes.")
+        trained = check_names(preprocessing["attributes"])
+        given = trained if self.attributes is None else check_names(self.attributes)
+        require(given == trained, f"The checkpoint was trained with the attributes {list(trained)}.")
         self.voxel_size, self.attributes = self.voxel_size or preprocessing["voxel_size"], preprocessing["attributes"]
 
     @cached_property
@@ -119,8 +126,10 @@ class SceneDataModule(FileDataModule):
             some = _evenly([sample for sample in samples if sample.split == "train"] or samples, _SURVEYED_FILES)
             files = [SceneFile(sample, self._readings[domain], None) for sample in some]
             surveys.append(self._of_each(files, SceneFile.survey, SURVEY, f"Measuring the {domain}"))
-        size = self.voxel_size or float(f"{max(np.median(survey['voxel_size']) for survey in surveys):.2g}")
-        shared = [name for at, name in enumerate(ATTRIBUTES) if all(survey["has"][:, at].all() for survey in surveys)]
+        sizes = [np.quantile(one["voxel_size"], 0.5, weights=one["points"], method="inverted_cdf") for one in surveys]
+        size = self.voxel_size or float(f"{max(sizes):.2g}")
+        judged = [one["has"][one["points"] >= min(FEWEST_TO_JUDGE, one["points"].max())] for one in surveys]
+        shared = [name for at, name in enumerate(ATTRIBUTES) if all(has[:, at].all() for has in judged)]
         names = tuple(shared if self.attributes is None else self.attributes)
         return {domain: replace(one, voxel_size=size, attributes=names) for domain, one in self._readings.items()}
 
@@ -134,14 +143,12 @@ class SceneDataModule(FileDataModule):
 
     @property
     def preprocessing(self) -> dict[str, Any]:
-        ids = self.label_map(Domain.SOURCE).ids
-        ids |= {name: own for name, own in self.label_map(Domain.TARGET).ids.items() if own}
-        written = tuple(ids[name][0] for name in self.class_names)
-        # A class that the target's map lacks keeps the source's id, unless that means something else there.
-        spare = iter(range(max(written) + 1, max(written) + 1 + len(written)))
-        taken = self.label_map(Domain.TARGET).classes
-        written = tuple(one if taken.get(one, place) == place else next(spare) for place, one in enumerate(written))
+        written = written_ids(self.label_map(Domain.SOURCE), self.label_map(Domain.TARGET), self.class_names)
         return replace(self.preparations[Domain.TARGET], label_ids=written).settings()
+
+    @cached_property
+    def target_fingerprint(self) -> str:
+        return key_of(super().target_fingerprint, repr(self.preparations[Domain.TARGET]))
 
     def files(self, domain: Domain) -> list[SceneFile]:
         return [SceneFile(one, self.preparations[domain], self.label_column) for one in self.catalog(domain).samples]
@@ -187,9 +194,21 @@ class SceneDataModule(FileDataModule):
         return {one: count for one, count in counts.items() if classes and one not in classes}
 
     def _require_source_labels(self) -> None:
-        labelled, samples = self._summary_rows(Domain.SOURCE)["id_counts"].any(1), self.catalog(Domain.SOURCE).samples
-        if missing := [samples[row] for row in np.flatnonzero(~labelled)]:
-            raise DataError(NO_POINT_LABELS.format(some_of(missing)) + " In a scene, a fourth column must be named.")
+        if not self._summary_rows(Domain.SOURCE)["id_counts"].any():
+            files = some_of(self.catalog(Domain.SOURCE).samples)
+            raise DataError(NO_POINT_LABELS.format(files) + " In a scene, a fourth column must be named.")
+
+    def split_rows(self, domain: Domain) -> dict[str, list[int]]:
+        splits = super().split_rows(domain)
+        if domain is Domain.TARGET:
+            return splits
+        labelled, samples = self._summary_rows(domain)["id_counts"].any(1), self.catalog(domain).samples
+        if bare := [samples[row] for row in np.flatnonzero(~labelled)]:
+            warnings.warn(f"Source files without labels are left out: {some_of(bare)}.", stacklevel=1)
+        splits = {name: kept for name, rows in splits.items() if (kept := [row for row in rows if labelled[row]])}
+        if "train" not in splits:
+            raise DataError(NO_POINT_LABELS.format("the source's training split"))
+        return splits
 
     def labels(self, domain: Domain) -> list[int | None]:
         label_map = self.label_map(domain)
@@ -197,7 +216,10 @@ class SceneDataModule(FileDataModule):
             self._require_source_labels()
             found = self.summary(domain).label_counts
             if absent := [name for name, ids in label_map.ids.items() if not found.keys() & ids]:
-                raise DataError(f"No source point has an id of {some_of(absent)}. Its ids are {some_of(found, 30)}.")
+                raise DataError(
+                    f"No source point has an id of {some_of(absent)}. Its ids are {some_of(found, 30)}. "
+                    "In LAS files, 7 and 18 are removed as noise unless remove_strays is false."
+                )
         return [None] * len(self.catalog(domain).samples)
 
     def holds_out_samples(self, domain: Domain) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from uda_lightning.data.points.attributes import check_names, comparable, width_of
+from uda_lightning.data.points.attributes import check_names, comparable, informative, width_of
 from uda_lightning.data.points.cloud import Cloud
 from uda_lightning.data.points.columns import parse_layout
 from uda_lightning.data.points.preparation import TO_Z_UP, UpAxis
@@ -21,6 +21,7 @@ _CORE_SHARE = 0.4  # of a tile, that is its own cell; the rest overlaps other ti
 _MOST_TILE_POINTS = 16_384
 _SPACING_NEIGHBOURS, _SPACING_PATCH, _SPACING_PATCHES = 8, 20_000, 8
 _MOST_VOXELS_HIGH = 60
+FEWEST_TO_JUDGE = 1000  # points; a file from the edge of a survey may hold next to none
 
 
 class Scene(NamedTuple):
@@ -68,9 +69,7 @@ class ScenePreparation:
         points = (cloud.points if kept.all() else cloud.points[kept]) @ np.array(TO_Z_UP[self.up_axis], np.float64).T
         points -= points.min(0)
         extent = points.max(0)
-        if not extent.any():
-            raise DataError("all of its points are in one place")
-        if extent[:2].max() < extent[2] / 100:
+        if len(points) >= FEWEST_TO_JUDGE and extent[:2].max() < extent[2] / 100:
             raise DataError("it is far higher than it is wide. If x and y are degrees, project it to metres first")
         return np.flatnonzero(kept), points
 
@@ -81,6 +80,9 @@ class ScenePreparation:
         members, voxel_of = grids.groups(points, 1)
         counts = np.bincount(voxel_of)
         attributes = comparable(cloud.attributes, self.attributes, rows, TO_Z_UP[self.up_axis][2])
+        filled = informative(cloud.attributes) if len(rows) >= FEWEST_TO_JUDGE else self.attributes
+        if blank := [name for name in self.attributes if name not in filled]:
+            raise DataError(f"its {blank[0]} is blank, and the model takes it. Train with other attributes, or none")
         means = [(np.bincount(voxel_of, column) / counts).astype(np.float32) for column in (*points.T, *attributes.T)]
         del points, attributes
         places = np.stack(means[:3], 1)
@@ -122,7 +124,7 @@ def natural_voxel_size(points: NDArray[np.float64]) -> float:
     patches = np.split(order, starts[1:])
     patches = [np.unique(points[rows], axis=0) for rows in patches[:: 1 + len(patches) // _SPACING_PATCHES]]
     reaches = [KDTree(patch).query(patch[::8], [min(len(patch), 1 + _SPACING_NEIGHBOURS)])[0] for patch in patches]
-    spacing = float(np.median(np.concatenate(reaches))) or float(points.max()) / 1000
+    spacing = float(np.median(np.concatenate(reaches))) or float(points.max()) / 1000 or 1.0
     some = points[:: 1 + len(points) // 1_000_000]
     height = np.quantile(grids.heights_above_ground(some / spacing, _GROUND_CELLS[-1]), 0.99) * spacing
     return max(spacing, float(height) / _MOST_VOXELS_HIGH)

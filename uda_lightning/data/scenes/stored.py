@@ -16,7 +16,7 @@ from uda_lightning.data.scenes.preparation import Scene, ScenePreparation, has_p
 from uda_lightning.errors import reading
 from uda_lightning.writing import cache_folder
 
-SURVEY = np.dtype([("voxel_size", np.float64), ("has", np.bool_, (len(ATTRIBUTES),))])
+SURVEY = np.dtype([("points", np.int64), ("voxel_size", np.float64), ("has", np.bool_, (len(ATTRIBUTES),))])
 SUMMARY = np.dtype(
     [
         ("identity", np.uint64),
@@ -51,7 +51,7 @@ class SceneFile:
         with reading(self.sample):
             voxel_size = natural_voxel_size(self.preparation.upright_points(cloud)[1])
         found = informative(cloud.attributes)
-        return np.array((voxel_size, [name in found for name in ATTRIBUTES]), SURVEY)
+        return np.array((len(cloud.points), voxel_size, [name in found for name in ATTRIBUTES]), SURVEY)
 
     def prepare(self) -> tuple[Cloud, Scene, NDArray[np.int64]]:
         """Also gives each of the file's points its voxel, or -1."""
@@ -76,7 +76,7 @@ class SceneFile:
         return _opened(self, key_of(self.stamp()))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=48)  # each keeps two files open, and macOS allows 256
 def _opened(file: SceneFile, key: str) -> Scene:
     paths = [cache_folder() / f"{key}-{name}.npy" for name in Scene._fields]
     if not all(path.exists() for path in paths):  # it made room for others
