@@ -31,6 +31,7 @@ TINY_TRAINER = [
 TINY_TRAINER += ["--trainer.max_epochs=3", "--data.steps_per_epoch=2", "--trainer.num_sanity_val_steps=0"]
 TINY_POINTS = [*TINY_TRAINER, "--data.num_points=32", "--model.backbone_options.widths=[8,8]"]
 TINY_POINTS += ["--model.backbone_options.pooled_width=16", "--model.backbone_options.head_widths=[8]"]
+TINY_SCENES = [*TINY_TRAINER, "--data.num_points=256", "--model.backbone_options.widths=[8]"]
 TINY_IMAGES = [
     *TINY_TRAINER,
     "--model.backbone=test_resnet",

@@ -9,14 +9,13 @@ import numpy as np
 import pytest
 import trimesh
 
-from tests.support import REPOSITORY, TINY_POINTS, TINY_TRAINER, fit_run, run, write_clouds, write_street
+from tests.support import REPOSITORY, TINY_POINTS, TINY_SCENES, fit_run, run, write_clouds, write_street
 from uda_lightning.data.points.cloud import Cloud
 from uda_lightning.data.points.preparation import PointPreparation
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 SHORT = [*TINY_POINTS, "--self_training.epochs_per_round=1"]
-SHORT_FOR_SCENES = [*TINY_TRAINER, "--self_training.rounds=1", "--data.num_points=256"]
-SHORT_FOR_SCENES += ["--model.backbone_options.widths=[8]"]
+SHORT_FOR_SCENES = [*TINY_SCENES, "--self_training.rounds=1"]
 pytestmark = pytest.mark.filterwarnings("ignore:The model may have collapsed")
 
 

@@ -11,9 +11,10 @@ from uda_lightning.networks import DGCNN, TimmBackbone
 
 UNGUARDED = """
 import multiprocessing, torch
-from uda_lightning.data import PointCloudDataModule
+from uda_lightning.data import PointCloudDataModule, workers
 multiprocessing.set_start_method("spawn", force=True)
 torch.set_num_threads(2)
+workers._SECONDS_PER_WORKER = 1e-9  # as if the files were slow to read
 print("started")
 PointCloudDataModule("cad", "scans", num_points=16).setup("fit")
 """

@@ -16,6 +16,7 @@ from textbook import TextbookDGCNN, dense_neighbours
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from uda_lightning.cli.allocator import keep_freed_memory
 from uda_lightning.networks import DGCNN
 from uda_lightning.networks.replay import replayed
 
@@ -125,6 +126,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=NETWORKS, default=list(NETWORKS))
     parser.add_argument("--repeats", type=int, default=4)
     options = parser.parse_args()
+    keep_freed_memory()  # as the command line does, here for every network
     device, precision, on_gpu = options.device, getattr(torch, options.precision), options.device == "cuda"
     absent = {"PyTorch Geometric": not find_spec("torch_geometric"), "textbook, compiled": not on_gpu}
     names = [name for name in options.only if not absent.get(name)]

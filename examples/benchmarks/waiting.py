@@ -60,7 +60,7 @@ def read_each(read: Callable, files: list[Path]) -> None:
 
 
 def photos(scratch: Path) -> None:
-    small = sorted(Path("data/office31/amazon").rglob("*.jpg"))[::88]
+    small = sorted(Path("data/office31/amazon").rglob("*.jpg"))[::22]
     for number, file in enumerate(small):
         grain = np.random.default_rng(number).integers(-6, 7, (3000, 4000, 1))
         pixels = (np.asarray(read_image(file).resize((4000, 3000))) + grain).clip(0, 255).astype(np.uint8)

@@ -8,6 +8,7 @@ import pytest
 from tests.support import (
     TINY_IMAGES,
     TINY_POINTS,
+    TINY_SCENES,
     fit_run,
     results_of,
     run,
@@ -16,6 +17,7 @@ from tests.support import (
     write_clouds,
     write_images,
     write_shards,
+    write_street,
 )
 from uda_lightning import AdaptationModule
 from uda_lightning.configs import bundled_names
@@ -26,7 +28,7 @@ from uda_lightning.runs.parsing import RunConfig
 from uda_lightning.runs.suites import jobs_of
 
 FOLDERS = ["--data.source=source", "--data.target=target"]
-RECIPES = [f"{kind}{size}.yaml" for kind in ("points", "segmentation", "images") for size in ("", "_cpu")]
+RECIPES = [f"{kind}{size}.yaml" for kind in ("points", "segmentation", "scenes", "images") for size in ("", "_cpu")]
 OVERLAYS = ("wandb.yaml", "oracle.yaml", "self_training.yaml", "self_training_paper.yaml")
 POINTDA_CLASSES = ("bathtub", "bed", "bookshelf", "cabinet", "chair", "lamp", "monitor", "plant", "sofa", "table")
 pytestmark = pytest.mark.filterwarnings("ignore:.*are published", "ignore:The model may have collapsed")
@@ -61,6 +63,7 @@ def miniature(config):
         "demo": lambda: None,
         "points": lambda: [write_clouds(name) for name in domains],
         "segmentation": lambda: [write_bodies(name) for name in domains],
+        "scenes": lambda: [write_street(f"{name}/a.laz", seed) for seed, name in enumerate(domains)],
         "images": lambda: [write_images(name) for name in domains],
         "pointda": write_pointda,
         "graspnet": write_graspnet,
@@ -79,7 +82,8 @@ def miniature(config):
         "domainnet": write_domainnet,
     }[kind]()
     is_points = kind in ("demo", "points", "segmentation", "pointda", "graspnet", "pointsegda")
-    arguments = [*(TINY_POINTS if is_points else TINY_IMAGES), "--data.num_workers=0", *FOLDERS * (config in RECIPES)]
+    tiny = TINY_SCENES if kind == "scenes" else TINY_POINTS if is_points else TINY_IMAGES
+    arguments = [*tiny, "--data.num_workers=0", *FOLDERS * (config in RECIPES)]
     return arguments + ["--data.shapes_per_class=2"] * (kind == "demo")
 
 
@@ -89,14 +93,15 @@ def test_every_bundled_config_trains_on_a_miniature(config):
     short = ["--self_training.rounds=1", "--self_training.epochs_per_round=1"] * ("self_training" in settings)
     short += ["--model.warmup_epochs=1", "--model.stage_epochs=1"] * settings["model"]["class_path"].endswith("PTSFA")
     folder = fit_run("--config", config, *miniature(config), *short)
-    score = "miou" if "seg" in config else "accuracy"
+    score = "miou" if "seg" in config or "scenes" in config else "accuracy"
     assert {f"source_{score}", f"target_{score}"} <= results_of(folder).keys()
     assert {"config.yaml", "metrics.csv", "predictions.csv"} <= {path.name for path in folder.iterdir()}
 
 
 @pytest.mark.parametrize("name", METHODS)
 def test_every_overlay_trains_and_tests_from_its_checkpoint(name):
-    recipe = {"fixbi": "images_cpu.yaml", "adapt_segmap": "segmentation_cpu.yaml"}.get(name, "points_cpu.yaml")
+    kind = {"fixbi": "images", "adapt_segmap": "segmentation", "selective_adabn": "scenes"}.get(name, "points")
+    recipe = f"{kind}_cpu.yaml"
     sizes = [f"--model.{option}={value}" for option, value in small(METHODS[name]).items()]
     folder = fit_run("--config", recipe, "--config", f"method/{name}.yaml", *miniature(recipe), *sizes)
     assert results_of(folder)["method"] == METHODS[name].__name__

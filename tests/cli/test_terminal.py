@@ -24,7 +24,8 @@ def on_a_terminal(monkeypatch, capsys):
 
 def test_one_bar_shows_the_whole_run(points_arguments, on_a_terminal, capsys):
     on_a_terminal()
-    fit_run(*points_arguments, *ROUNDS)
+    # A model that had learnt nothing would get a line about its pseudo-labels.
+    fit_run(*points_arguments, *ROUNDS, "--data.steps_per_epoch=12", "--model.learning_rate=0.02")
     shown = capsys.readouterr().err
     drawn = [line for line in re.split("[\r\n]", shown) if line.startswith("Epoch")]
     assert "Preparing the source" in shown and drawn[0].startswith("Epoch 1/4, warm-up   0%")
@@ -46,7 +47,11 @@ def test_the_help_opens_with_an_example_and_names_only_real_options(capsys):
     short = capsys.readouterr().out
     assert "--data.source cad/" in short.splitlines()[2] and len(short.splitlines()) < 30
     known = "--quiet --help_all "
-    for flags in (["--help_all"], ["--model.help=PTSFA"], ["--data.help=PointCloudDataModule"]):
+    for flags in (
+        ["--help_all"],
+        ["--model.help=PTSFA"],
+        *([f"--data.help={kind}DataModule"] for kind in ("PointCloud", "Scene")),
+    ):
         with pytest.raises(SystemExit):
             run("fit", *flags)
         known += capsys.readouterr().out.replace(".init_args", "")

@@ -27,7 +27,7 @@ def save_rotated(path):
     [
         ("grey.png", lambda path: PHOTO.convert("L").save(path)),
         ("alpha.png", lambda path: PHOTO.convert("RGBA").save(path)),
-        ("palette.gif", lambda path: PHOTO.quantize().save(path)),
+        ("palette.gif", lambda path: PHOTO.convert("L").convert("P").save(path)),
         ("cmyk.JPG", lambda path: PHOTO.convert("CMYK").save(path, quality=100)),
         ("deep.png", lambda path: Image.fromarray(GREY.astype(np.uint16) * 257).save(path)),
         ("deep.tif", lambda path: Image.fromarray(GREY.astype(np.uint16) * 257).save(path)),

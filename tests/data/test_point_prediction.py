@@ -20,7 +20,9 @@ def test_strays_change_no_answer_and_the_targets_columns_are_remembered():
     write_clouds("cad")
     model = checkpoint("points_cpu.yaml", "--data.target_columns=id,x,y,z")
     np.savetxt("with_ids.txt", np.c_[1001 + np.arange(321), SPOILED])
-    results = predict(model, [CLEAN, SPOILED, "with_ids.txt"])
+    results = [
+        predict(model, cloud)[0] for cloud in (CLEAN, SPOILED, "with_ids.txt")
+    ]  # alone, so that they round alike
     results += predict(model, SPOILED[:, ::-1].reshape(3, 107, 3), columns="organised:z,y,x")
     assert [result.removed_points for result in results] == [0, 21, 21, 21]
     np.testing.assert_array_equal([result.features for result in results], [results[0].features] * 4)

@@ -56,7 +56,7 @@ def test_tiny_targets_get_probabilities_and_never_a_class_that_the_source_lacks(
 
 def test_the_graph_is_the_same_in_blocks(monkeypatch):
     directions = F.normalize(torch.randn(50, 8), dim=1)
-    monkeypatch.setattr(graph, "_BLOCK", 7 * 50)
+    monkeypatch.setattr("uda_lightning.ops.cpu._SIDE", 7)
     found = graph.neighbour_graph(directions)
     assert torch.equal(found.neighbours, (directions @ directions.T).fill_diagonal_(-1).topk(10).indices)
     for row, neighbours in enumerate(found.neighbours):

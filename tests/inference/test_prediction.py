@@ -38,7 +38,7 @@ def test_the_answer_is_the_same_alone_in_a_folder_and_as_an_array(points_checkpo
     stacked = predict(model, np.stack([np.load(file) for file in files]))
     for file, in_folder, in_stack in zip(files, together, stacked, strict=True):
         for other in (predict(model, file)[0], predict(model, torch.tensor(np.load(file)))[0], in_stack):
-            np.testing.assert_array_equal(other.probabilities, in_folder.probabilities)
+            np.testing.assert_allclose(other.probabilities, in_folder.probabilities, atol=1e-6)  # batches round apart
     assert np.mean([result.class_name == result.path.parent.name for result in together]) > 0.9
 
 

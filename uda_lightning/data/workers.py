@@ -2,6 +2,7 @@
 
 import multiprocessing
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,7 +14,9 @@ from torch.utils.data import DataLoader, Dataset
 from uda_lightning.errors import DataError
 from uda_lightning.terminal import progress_bar
 
-_SAMPLES_PER_WORKER = 64
+_TIMED_ITEMS = 3  # the first also loads libraries and kernels
+_SECONDS_PER_WORKER, _ITEMS_PER_WORKER = 1.0, 8  # with less to do, a worker costs more than it saves
+_SECONDS_PER_PARCEL, _ITEMS_PER_PARCEL = 0.05, 32
 
 Result = TypeVar("Result")
 
@@ -44,34 +47,50 @@ class _Attempts(Dataset):
             return DataError(str(error))
 
 
-def _in_processes(attempts: _Attempts, workers: int) -> Iterator[Any]:
+def _in_processes(attempts: _Attempts, places: range, workers: int, seconds_each: float) -> Iterator[Any]:
+    parcel = min(_ITEMS_PER_PARCEL, 1 + int(_SECONDS_PER_PARCEL / seconds_each))
     options: dict[str, Any] = {"multiprocessing_context": "fork", "generator": torch.Generator()}
-    for results in DataLoader(attempts, batch_size=16, collate_fn=list, num_workers=workers, **options):
+    for results in DataLoader(attempts, parcel, sampler=places, collate_fn=list, num_workers=workers, **options):
         yield from results
 
 
-def _in_threads(attempts: _Attempts, workers: int) -> Iterator[Any]:
+def _in_threads(attempts: _Attempts, places: range, workers: int) -> Iterator[Any]:
     """Unlike `Executor.map`, this holds only a few results at a time."""
     with ThreadPoolExecutor(workers) as threads:
         pending: deque[Future] = deque()
-        for index in range(len(attempts)):
-            pending.append(threads.submit(attempts.__getitem__, index))
-            if len(pending) > 4 * workers:
+        for place in places:
+            pending.append(threads.submit(attempts.__getitem__, place))
+            if len(pending) > 2 * workers:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
+
+
+def _results(attempts: _Attempts, most_workers: int) -> Iterator[Any]:
+    """The first few items show whether the rest are worth sharing out."""
+    times, rest = [], range(_TIMED_ITEMS, len(attempts))
+    for place in range(min(_TIMED_ITEMS, len(attempts))):
+        start = time.perf_counter()
+        result = attempts[place]
+        times.append(time.perf_counter() - start)
+        yield result
+    work = min(times, default=0) * len(rest)
+    workers = min(
+        torch.get_num_threads(), most_workers, len(rest) // _ITEMS_PER_WORKER, int(work / _SECONDS_PER_WORKER)
+    )
+    if workers < 2:
+        yield from (attempts[place] for place in rest)
+    elif _can_fork():
+        yield from _in_processes(attempts, rest, workers, min(times))
+    else:
+        yield from _in_threads(attempts, rest, workers)
 
 
 def attempt_all(
     function: Callable[[Any], Result], items: Sequence[Any], description: str, most_workers: int = 16
 ) -> Iterator[Result | DataError]:
     """Apply a function to every item in order, in parallel where that pays, with a progress bar."""
-    attempts = _Attempts(function, items)
-    workers = min(torch.get_num_threads(), 16, most_workers, len(items) // _SAMPLES_PER_WORKER)
-    results: Iterator[Any] = (attempts[index] for index in range(len(items)))
-    if workers > 1:
-        results = (_in_processes if _can_fork() else _in_threads)(attempts, workers)
     with progress_bar(len(items), description, delay=1, leave=False) as progress:
-        for result in results:
+        for result in _results(_Attempts(function, items), min(most_workers, 16)):
             yield result
             progress.update()
 

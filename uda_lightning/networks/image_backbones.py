@@ -104,8 +104,8 @@ class TimmBackbone(nn.Module):
         )
 
     def forward(self, images: Tensor) -> Tensor:
-        if self._is_fixed_on_cpu(images) and has_bfloat16():  # it is three times as fast, and no less accurate
-            with torch.autocast("cpu", torch.bfloat16):
+        if self._is_fixed_on_cpu(images) and has_bfloat16():
+            with torch.autocast("cpu", torch.bfloat16), _plain_attention(self.model):
                 return self.model(_channels_last(images)).float()
         return self.model(_channels_last(images))
 
@@ -117,6 +117,19 @@ class TimmBackbone(nn.Module):
     def forward_with_scales(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
         last, maps = self.model.forward_intermediates(_channels_last(images), indices=len(self.scale_widths()))
         return self.model.forward_head(last), maps
+
+
+@contextmanager
+def _plain_attention(model: nn.Module) -> Iterator[None]:
+    """In bfloat16 on a CPU, two products and a softmax take half the time of PyTorch's fused attention."""
+    fused: list[Any] = [layer for layer in model.modules() if getattr(layer, "fused_attn", False)]
+    for layer in fused:
+        layer.fused_attn = False
+    try:
+        yield
+    finally:
+        for layer in fused:
+            layer.fused_attn = True
 
 
 def _channels_last(images: Tensor) -> Tensor:

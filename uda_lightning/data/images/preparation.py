@@ -20,7 +20,7 @@ from uda_lightning.errors import require
 Augmentation = Literal["resized_crop", "crop", "flip", "none"]
 MAX_IMAGE_SIZE = 4096
 _FEWEST_LEVELS = 8
-_OVERSAMPLING = 2  # a large photo is decoded at no less than this many times the size that is needed
+_OVERSAMPLING = 1.5  # a large photo is decoded at no less than this many times the size that is needed
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class ImagePreparation:
             warnings.warn(f"{image if isinstance(image, str | PathLike) else 'An input'} {problem}", stacklevel=4)
 
     def _picture(self, image: ImageInput) -> Image.Image:
-        decoded = decode(image, _OVERSAMPLING * int(self.size / self.crop_share))
+        decoded = decode(image, int(_OVERSAMPLING * self.size / self.crop_share))
         picture = in_8_bits(decoded, self.value_range)
         if not isinstance(decoded, DeepImage):
             return picture

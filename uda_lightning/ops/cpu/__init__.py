@@ -122,7 +122,7 @@ def edge_max_backward(
     scale = weight * inverse
     sums, leak = np.zeros((len(values), 2, len(zeros))), values.dtype.type(slope)
     kernels.activate_backward(gradient.numpy(), extremes.numpy(), mean, scale, bias, leak, results, sums)
-    constant = linear_part = zeros[:0]
+    constant = linear_part = zeros
     if norm is not None:
         to_weight, to_bias = to_norm.numpy()
         to_bias[:], to_weight[:] = sums[:, 0].sum(0), sums[:, 1].sum(0) * inverse

@@ -190,22 +190,24 @@ def _edge_scatter(
 ) -> None:
     points, channels = winners.shape
     shared, total = np.empty(channels, values.dtype), np.empty(channels, values.dtype)
+    passed, winner = np.empty(channels, values.dtype), np.empty(channels, np.int32)
+    slope, nothing = linear.copy(), values.dtype.type(0)
     for point in range(points):
         for at in range(channels):
-            winner = np.uint32(links[point, np.uint32(winners[point, at])])
-            result[winner, at] += result[point, np.uint64(channels + at)]
-        if not linear.size:
-            continue
-        for at in range(channels):
-            shared[at], total[at] = constant[at] + linear[at] * values[point, np.uint64(channels + at)], 0
+            passed[at], winner[at] = result[point, np.uint64(channels + at)], winners[point, at]
+            shared[at], total[at] = constant[at] + slope[at] * values[point, np.uint64(channels + at)], 0
         for slot in range(links.shape[1]):
             other = np.uint32(links[point, slot])
             for at in range(channels):
-                owed = shared[at] + linear[at] * values[other, at]
+                owed = (
+                    shared[at]
+                    + slope[at] * values[other, at]
+                    + (passed[at] if winner[at] == np.int32(slot) else nothing)
+                )
                 total[at] += owed
                 result[other, at] += owed
         for at in range(channels):
-            result[point, np.uint64(channels + at)] += total[at]
+            result[point, np.uint64(channels + at)] = total[at]
 
 
 @cached_kernel(parallel=True)
@@ -214,7 +216,7 @@ def edge_scatter(
 ) -> None:
     """Hands the gradient in the second half of `results` to the winners.
 
-    Through BatchNorm's statistics every edge e is also owed `constant + linear e`, unless those are empty.
+    Through BatchNorm's statistics every edge e is also owed `constant + linear e`.
     """
     for cloud in prange(len(halves)):
         _edge_scatter(halves[cloud], neighbours[cloud], winners[cloud], constant, linear, results[cloud])
