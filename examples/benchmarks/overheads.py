@@ -1,12 +1,10 @@
-"""What the library costs beyond its networks: in a whole PTSFA run, in an IDAL step, and at start-up."""
+"""What the library costs beyond its networks: in a whole PTSFA run, and in an IDAL step."""
 
-import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import lightning as L
@@ -82,16 +80,7 @@ def idal_step() -> None:
     print(f"IDAL's step takes {times['step']:.2f} s, {times['step'] / times['extractor']:.3f} x its extractor's passes")
 
 
-def start_up() -> None:
-    commands = {"import lightning": ["-c", "import lightning"], "--help": ["-m", "uda_lightning", "--help"]}
-    run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
-    for name, time_taken in in_turn(
-        {name: partial(run, [sys.executable, *words]) for name, words in commands.items()}, 3
-    ).items():
-        print(f"{name} takes {time_taken:.2f} s")
-
-
 if __name__ == "__main__":
-    for part in (start_up, whole_run, idal_step):
+    for part in (whole_run, idal_step):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

@@ -3,10 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support import TINY_POINTS, blob, fit_run, results_of, run
+from tests.support import TINY_POINTS, blob, fit_run, results_of, run, street
 from uda_lightning import predict
+from uda_lightning.data import Domain, PointCloudDataModule, SceneDataModule
 from uda_lightning.data.points.attributes import comparable
 from uda_lightning.data.points.readers import read_cloud
+from uda_lightning.errors import DataError
 
 RANDOM = np.random.default_rng(0)
 POINTS, INTENSITY, COLOUR = RANDOM.normal(size=(50, 3)), RANDOM.random(50), RANDOM.integers(0, 256, (50, 3))
@@ -60,3 +62,20 @@ def test_objects_and_parts_that_differ_only_in_colour_are_learnt(recipe):
     (result,) = predict(folder / "checkpoints" / "last.ckpt", "scans/1/1.npz")
     assert per_point or result.class_name == "1"
     run("inspect", "--config", recipe, *data)
+
+
+def test_the_label_column_is_never_an_attribute():
+    points, labels, _ = street()
+    for domain in Domain:
+        Path(domain).mkdir()
+        np.column_stack([points, labels]).astype("<f4").tofile(f"{domain}/a.bin")
+    columns = {f"{domain}_columns": "x,y,z,intensity" for domain in Domain}
+    assert not SceneDataModule(*Domain, label_column=3, **columns).preparations[Domain.TARGET].attributes
+    for kind, options in ((SceneDataModule, {}), (PointCloudDataModule, {"per_point": True})):
+        with pytest.raises(DataError, match="no intensity"):
+            kind(*Domain, label_column=3, attributes=["intensity"], **columns, **options).summary(Domain.TARGET)
+
+
+def test_a_colour_in_words_is_left_alone():
+    np.save("a.npy", np.rec.fromarrays([*POINTS.T, ["#ff0000"] * 50], names="x,y,z,rgb"))
+    assert not read_cloud(Path("a.npy"), with_attributes=True).attributes

@@ -3,9 +3,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
-from tests.support import write_clouds
-from uda_lightning.data import Domain, PointCloudDataModule, cache
+from tests.support import write_clouds, write_street
+from uda_lightning.data import Domain, PointCloudDataModule, SceneDataModule, cache, workers
 from uda_lightning.data.points import records
 
 
@@ -51,10 +52,24 @@ def test_what_was_used_least_lately_makes_room(monkeypatch):
         ).path
 
     first, second = megabyte("first"), megabyte("second")
-    np.save("cache/my_own.npy", np.zeros(10**6))
-    for path, time in ((first, 1), (second, 2), ("cache/my_own.npy", 0)):
+    own = f"cache/{cache.key_of(0)}-mine.npy"
+    abandoned = first.with_name("killed.partial")
+    abandoned.touch()
+    np.save(own, np.zeros(10**6))
+    for path, time in ((first, 1), (second, 2), (own, 0)):
         os.utime(path, (time, time))
     megabyte("first")
     monkeypatch.setattr(cache, "_in_use", set())  # as in another process
     third = megabyte("third")
-    assert [path.exists() for path in (first, second, third, Path("cache/my_own.npy"))] == [True, False, True, True]
+    assert [path.exists() for path in (first, second, third, Path(own))] == [True, False, True, True]
+    assert not abandoned.exists()
+
+
+def test_a_run_keeps_the_scenes_that_its_workers_prepared(monkeypatch):
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, "0")
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(workers, "_SECONDS_PER_WORKER", 1e-9)
+    for seed in range(20):
+        write_street(f"site/{seed}.las", seed, size=300)
+    SceneDataModule("site", "site", voxel_size=0.5, num_points=256).summary(Domain.SOURCE)
+    assert len(list(Path("cache").rglob("*-voxels.npy"))) == 20

@@ -64,3 +64,9 @@ def test_the_probe_leaves_the_global_generators_alone(samples, monkeypatch):
     cache_of(samples, Pooling())
     assert states() == before
     assert_identical(torch.get_rng_state(), torch_before)
+
+
+def test_a_backbone_does_not_inherit_the_features_of_one_whose_probe_was_dropped(samples):
+    for probe in cache_of(samples, Pooling()).path.parent.glob("*-probe*.npy"):
+        probe.unlink()
+    assert_features_are_its_own(samples, Pooling(100.0))

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -75,3 +76,10 @@ def test_workers_do_not_share_their_parents_place_in_a_file(kind, start, workers
     )
     np.testing.assert_array_equal([cloud.points for cloud in loader], CLOUDS)
     np.testing.assert_array_equal(read(60).points, CLOUDS[60])
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_threads_do_not_share_a_place_in_a_file(kind):
+    with ThreadPoolExecutor(4) as threads:
+        clouds = list(threads.map(partial(read_cloud, written(kind), stack=OpenStack()), range(100)))
+    np.testing.assert_array_equal([cloud.points for cloud in clouds], CLOUDS)

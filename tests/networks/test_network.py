@@ -6,7 +6,7 @@ from tests.support import fit
 from uda_lightning import IDAL, AdaBN, SourceOnly
 from uda_lightning.data import PairedDataModule
 from uda_lightning.errors import SettingError
-from uda_lightning.networks import DEFORMED, FeaturePyramid, Network
+from uda_lightning.networks import DEFORMED, FeaturePyramid, Network, TimmBackbone
 from uda_lightning.networks.state import ClassPrior
 from uda_lightning.testing import differences, toy_data, toy_model
 
@@ -71,3 +71,14 @@ def test_timm_backbones_get_a_pyramid_where_they_have_scales(name, has_pyramid):
 def test_a_pyramid_is_refused_where_there_are_no_scales():
     with pytest.raises(SettingError, match="pyramid needs"):
         toy_model(IDAL, pyramid=True)
+
+
+@pytest.mark.parametrize("has_instructions", [False, True])
+def test_only_a_frozen_transformer_runs_in_bfloat16_and_only_where_the_cpu_has_it(has_instructions, monkeypatch):
+    monkeypatch.setattr("uda_lightning.networks.image_backbones.has_bfloat16", lambda: has_instructions)
+    backbone, images = TimmBackbone("test_vit", pretrained=False, image_size=48).eval(), torch.randn(4, 3, 48, 48)
+    exact = backbone(images).detach()
+    torch.testing.assert_close(backbone.requires_grad_(False)(images), exact)  # as Lightning's `freeze` leaves it
+    frozen = Network(backbone, backbone.num_features, 2, frozen=True).backbone(images)
+    assert frozen.dtype == torch.float32 and torch.allclose(frozen, exact, atol=1e-5) != has_instructions
+    assert (frozen - exact).norm() < 0.03 * exact.norm()

@@ -1,13 +1,12 @@
 """Shows the source through the virtual sensor, for any method."""
 
 import lightning as L
-import torch
 from torch import Tensor
 
 from uda_lightning.callbacks.source_augmentation import SourceAugmentation
 from uda_lightning.callbacks.support import paired_data
 from uda_lightning.data import Domain, PairedDataModule
-from uda_lightning.data.pairing import some_inputs
+from uda_lightning.data.pairing import seeded, some_inputs
 from uda_lightning.errors import require
 from uda_lightning.transforms import VirtualSensor, fit_sensor
 from uda_lightning.transforms.sensor import NOT_CLOUDS
@@ -27,8 +26,7 @@ def sensor_for(data: PairedDataModule, probability: float, fitted: bool, seed: i
     preprocessing, settings = data.preprocessing or {}, None
     if fitted:
         # On the CPU and from a seed, so that every process, and a resumed run, finds the same settings.
-        with torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(seed)
+        with seeded(seed):
             settings = fit_sensor(*(_some_clouds(data, domain).float() for domain in Domain))
     return VirtualSensor(
         probability, preprocessing.get("num_points"), preprocessing.get("normalize", "unit_ball"), settings

@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from uda_lightning.callbacks.source_scanning import sensor_for
+from uda_lightning.cli.training import run_arguments
 from uda_lightning.data import Domain, PointCloudDataModule
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.files import FileDataModule
@@ -142,7 +143,7 @@ def _inspect(data: FileDataModule, fits_sensor: bool, output: Path, overwrite: b
 def inspect(options: argparse.Namespace) -> int:
     """The exit status is 1 if anything would stop a run."""
     require(options.output.suffix.lower() == ".png", "--output must end in .png.")
-    parsed = RunConfig("inspect", options.for_runs)
+    parsed = RunConfig("inspect", run_arguments("inspect", options))
     data = parsed.build_data()
     if not isinstance(data, FileDataModule):
         raise SettingError("inspect works on DataModules that read files.")

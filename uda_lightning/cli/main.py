@@ -65,8 +65,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):  # a Windows code page lacks → and τ, and most names from abroad
             stream.reconfigure(errors="backslashreplace")
     given = _with_axes_attached(sys.argv[1:] if arguments is None else arguments)
-    command = _parser().parse_args(given[:1] or ["--help"]).command
-    options = parse_options(command, [argument for argument in given[1:] if argument != "--quiet"])
+    words = [argument for argument in given if argument != "--quiet"]
+    command = _parser().parse_args(words[:1] or ["--help"]).command
+    options = parse_options(command, words[1:])
     if isinstance(options, str):
         print(options)
         return 0

@@ -19,7 +19,7 @@ The run's folder, under runs/, gets predictions.csv, report.html and the checkpo
   --data.source_classes MAP    For scenes, each class's ids: "{road: [40, 44]}". There is --data.target_classes too.
   --data.unknown_classes true  The target may hold classes that the source lacks. They are predicted as unknown.
   --data.batch_size N          Samples of each domain in a step.
-  --model.backbone NAME        edge_pyramid, dgcnn, pointnet, or any model that timm lists.
+  --model.backbone NAME        edge_pyramid, edge_unet, dgcnn, pointnet, or any model that timm lists.
   --trainer.max_epochs N       The method's epochs. Self-training follows them.
   --trainer.devices N          How many GPUs to use; all by default.
   --trainer.default_root_dir FOLDER

@@ -20,7 +20,6 @@ LIMIT_VARIABLE, _DEFAULT_GIGABYTES = "UDA_LIGHTNING_CACHE_GB", "20"
 _LAYOUT = 5  # raise it when a reader or a preparation starts to give other values
 _STAMP = np.dtype("S16")
 _COPIED_BYTES = 1 << 22  # at a time
-_OUR_FILES = "[0-9a-f]" * 32 + "*.npy"  # the folder may be one in which the user keeps other things
 _in_use: set[Path] = set()
 
 
@@ -72,11 +71,20 @@ def _writing(folder: Path) -> Iterator[None]:
         ) from error
 
 
+def _array_folder() -> Path:
+    """The cache's own folder may be one in which the user keeps other things, so only this one is ever cleared."""
+    return cache_folder() / "prepared_arrays"
+
+
+def claim(key: str) -> Path:
+    """The place of an array, which this process will now never drop."""
+    _in_use.add(path := _array_folder() / f"{key}.npy")
+    return path
+
+
 def cached_array(key: str, count: int, dtype: np.dtype, parts: Callable[[], Iterable[NDArray]]) -> CachedRows:
     """The array called `key`, joined from `parts()` unless it exists. It appears whole or not at all."""
-    folder = cache_folder()
-    path = folder / f"{key}.npy"
-    _in_use.add(path)
+    path, folder = claim(key), _array_folder()
     if not path.exists():
         limit = _size_limit()
         with _writing(folder):
@@ -91,7 +99,6 @@ def cached_array(key: str, count: int, dtype: np.dtype, parts: Callable[[], Iter
 
 def use(path: Path) -> CachedRows:
     """Open an array, which makes it the last to be dropped."""
-    _in_use.add(path)
     with suppress(OSError):  # a cache may be read-only
         os.utime(path)
     return CachedRows(path)
@@ -126,8 +133,11 @@ def _drop_least_recent(folder: Path, limit: float, added: Path) -> None:
     room = _room[folder, limit] = _room.get((folder, limit), 0) - added.stat().st_size
     if room >= 0:
         return
+    for partial in folder.glob("*.partial"):
+        with suppress(OSError), FileLock(partial.with_suffix(".lock"), timeout=0):  # if it is free, the builder died
+            partial.unlink()
     statuses = {}
-    for path in folder.glob(_OUR_FILES):
+    for path in folder.glob("*.npy"):
         with suppress(OSError):  # another process may be dropping files too
             statuses[path] = path.stat()
     size = sum(status.st_size for status in statuses.values())
@@ -144,7 +154,7 @@ def _drop_least_recent(folder: Path, limit: float, added: Path) -> None:
 def _earlier_rows(family: str, stamps: NDArray) -> tuple[list[NDArray], NDArray, NDArray]:
     """The arrays of these settings that hold any of the samples. Each sample's array, or -1, and its row there."""
     arrays, owners, rows = list[NDArray](), np.full(len(stamps), -1), np.zeros(len(stamps), np.int64)
-    for path in sorted(cache_folder().glob(f"{family}-*-stamps.npy")):
+    for path in sorted(_array_folder().glob(f"{family}-*-stamps.npy")):
         with suppress(OSError):  # its rows may be unfinished, or dropped
             theirs = np.load(path)
             order = theirs.argsort()

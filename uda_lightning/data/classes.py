@@ -1,6 +1,7 @@
 """Matches the classes of two domains. The class set comes from the source alone, so target labels cannot shape it."""
 
 import warnings
+from collections.abc import Iterable
 
 from uda_lightning.data.batches import Domain
 from uda_lightning.data.catalog import Catalog
@@ -88,3 +89,8 @@ def label_indices(
         )
     places = {name: place for place, name in enumerate([*names, *unknown])}
     return [None if label is None else places[label] for label in labels]
+
+
+def are_ids(names: Iterable[str]) -> bool:
+    """Whether these class names are all whole numbers."""
+    return all(name.lstrip("-").isdigit() for name in names)

@@ -17,7 +17,7 @@ from torch.utils.data import Dataset
 
 from uda_lightning.data.batches import Domain
 from uda_lightning.data.catalog import Catalog, Sample
-from uda_lightning.data.classes import label_indices, source_classes
+from uda_lightning.data.classes import are_ids, label_indices, source_classes
 from uda_lightning.data.label_tables import LabelRow, rows_by_file
 from uda_lightning.data.paired import PairedDataModule, Splits
 from uda_lightning.errors import DataError, require, some_of
@@ -169,7 +169,7 @@ class FileDataModule(PairedDataModule):
 
     def labels(self, domain: Domain) -> list[int | None]:
         source = self.catalog(Domain.SOURCE)
-        numbers_are_names = all(name.lstrip("-").isdigit() for name in self.class_names)
+        numbers_are_names = are_ids(self.class_names)
         numbering = source.numbering or ({} if numbers_are_names else dict(enumerate(self.given_class_names or ())))
         labels = label_indices(self.catalog(domain), domain, self.class_names, numbering, self.unknown_classes)
         if domain is Domain.SOURCE and None in labels:

@@ -62,7 +62,7 @@ def _seed_generators(seed: int) -> None:
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
         yield
@@ -171,7 +171,7 @@ class PairedSamples(Dataset):
             with _keeping_generators():
                 return [self._pair(draw) for draw in draws]
         sources, targets, seeds = zip(*draws, strict=True)
-        with _seeded(seeds[0]):
+        with seeded(seeds[0]):
             (inputs, labels), *views = (of_source(sources) for _ in range(1 + self.extra_views))
             labels = _required(labels, sources[0])
             source = SourceBatch(inputs, labels, torch.tensor(sources), tuple(view for view, _ in views))
@@ -182,10 +182,6 @@ class PairedSamples(Dataset):
             rows, given = zip(*(self.given[seed % len(self.given)] for seed in seeds), strict=True)
             labelled = SourceBatch(of_target(rows)[0], torch.tensor(given), torch.tensor(rows))
             return LabelledPairedBatch(source, target, labelled)
-
-    def __getitem__(self, draw: Draw) -> PairedBatch | LabelledPairedBatch:
-        with _keeping_generators():
-            return self._pair(draw)
 
     def _pair(self, draw: Draw) -> PairedBatch | LabelledPairedBatch:
         source_index, target_index, seed = draw
@@ -227,7 +223,7 @@ class DomainSamples(Dataset):
         if (take := _batch_reader(self.dataset)) is None:
             with _keeping_generators():
                 return [self._sample(index) for index in indices]
-        with _seeded(indices[0]):
+        with seeded(indices[0]):
             (inputs, labels), places = take(indices), torch.tensor(indices)
         if self.domain is Domain.SOURCE:
             return SourceBatch(inputs, _required(labels, indices[0]), places)

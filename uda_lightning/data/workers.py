@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 from uda_lightning.errors import DataError
 from uda_lightning.terminal import progress_bar
 
+_MOST_NAMED = 5
 _TIMED_ITEMS = 3  # the first also loads libraries and kernels
 _SECONDS_PER_WORKER, _ITEMS_PER_WORKER = 1.0, 8  # with less to do, a worker costs more than it saves
 _SECONDS_PER_PARCEL, _ITEMS_PER_PARCEL = 0.05, 32
@@ -28,7 +29,8 @@ def forks_loader_workers() -> bool:
 
 def _can_fork() -> bool:
     """A worker that is started any other way runs the user's script again, and waits for the locks that we hold."""
-    return sys.platform == "linux" and multiprocessing.get_start_method(allow_none=True) in (None, "fork")
+    forks = sys.platform == "linux" and multiprocessing.get_start_method(allow_none=True) in (None, "fork")
+    return forks and not multiprocessing.current_process().daemon  # which may have no children
 
 
 class _Attempts(Dataset):
@@ -95,7 +97,7 @@ def attempt_all(
             progress.update()
 
 
-def all_or_errors(results: Iterable[Result | DataError], limit: int = 5) -> Iterator[Result]:
+def all_or_errors(results: Iterable[Result | DataError]) -> Iterator[Result]:
     """Stop at the first failure, after a short look for others, so that one message can name several files."""
     errors: list[str] = []
     since_first = 0
@@ -105,7 +107,7 @@ def all_or_errors(results: Iterable[Result | DataError], limit: int = 5) -> Iter
         elif not errors:
             yield result
         since_first += bool(errors)
-        if len(errors) == limit or since_first > 200:
+        if len(errors) == _MOST_NAMED or since_first > 200:
             break
     if errors:
         raise DataError("\n".join([*errors, "`uda-lightning inspect` lists every unreadable file."]))

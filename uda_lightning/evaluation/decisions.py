@@ -40,8 +40,8 @@ def paired_difference(wins: int, losses: int, checked: int, differing: int, tota
     return Difference(estimate / total, (low / total, high / total), verdict)
 
 
-def commonest_changes(changes: Iterable[tuple[str, str]], limit: int = 5) -> list[dict[str, str | int]]:
-    return [{"from": old, "to": new, "count": count} for (old, new), count in Counter(changes).most_common(limit)]
+def commonest_changes(changes: Iterable[tuple[str, str]]) -> list[dict[str, str | int]]:
+    return [{"from": old, "to": new, "count": count} for (old, new), count in Counter(changes).most_common(5)]
 
 
 class Threshold(NamedTuple):

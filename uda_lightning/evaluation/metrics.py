@@ -80,8 +80,9 @@ def labelled_scores(predictions: Tensor, labels: Tensor, num_classes: int) -> di
     return scores
 
 
-def wilson_interval(correct: int, total: int, z: float = Z_95) -> tuple[float, float]:
+def wilson_interval(correct: int, total: int) -> tuple[float, float]:
     """The 95% interval of an accuracy. Unlike the normal approximation it holds for few samples and near 100%."""
+    z = Z_95
     centre = (correct + z * z / 2) / (total + z * z)
     half = z * math.sqrt(correct * (total - correct) / total + z * z / 4) / (total + z * z)
     return max(0.0, centre - half), min(1.0, centre + half)

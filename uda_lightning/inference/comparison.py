@@ -44,9 +44,11 @@ class Comparison:
 
     @property
     def share_differing(self) -> float:
+        """The share of the samples on which the two models disagree."""
         return self.differing / self.total
 
     def lines(self) -> Iterator[str]:
+        """The comparison as the command prints it."""
         yield f"The answers differ on {self.differing:,} of {self.total:,} samples ({self.share_differing:.1%})."
         for change in self.changes:
             yield f"  {change['from']} -> {change['to']}: {change['count']:,}"

@@ -19,7 +19,7 @@ from uda_lightning.writing import replacing
 FOR_SCENES = (
     "This network labels tiles, not scenes. Its caller must thin the scene to voxel_size, add each voxel's heights "
     "and attributes, cut tiles of num_points voxels with the coarsest first, average the probabilities where tiles "
-    "overlap, and give each point its voxel's entry of label_ids. docs/scenes.md has each step, and code for them."
+    "overlap, and give each point its voxel's entry of label_ids. uda_lightning.inference.label_with does all that."
 )
 
 

@@ -42,10 +42,12 @@ class SampleScore:
 
     @property
     def accuracy(self) -> float:
+        """The share of the scored files that the model got right."""
         return self.correct / self.total
 
     @property
     def interval(self) -> tuple[float, float]:
+        """The limits of the accuracy's 95% Wilson interval."""
         return wilson_interval(self.correct, self.total)
 
     @property

@@ -85,7 +85,7 @@ def _write(path: Path, original: Any, chunks: Iterator[Any], prediction: Predict
     assert labels is not None and confidence is not None
     highest = header.point_format.dimension_by_name("classification").max
     fits = all(0 <= one <= highest for one in prediction.label_ids)
-    added = {_own_field(header, "confidence", np.float32): confidence}
+    added: dict[str, Any] = {_own_field(header, "confidence", np.float32): confidence}
     if not fits:
         added[name := _own_field(header, "predicted_label", np.int32)] = labels
         warnings.warn(
@@ -131,5 +131,5 @@ def write_las(path: Path, prediction: Prediction, overwrite: bool) -> None:
             _write(partial, original, chunks, prediction, path.suffix.lower() == ".laz")
         except (laspy.LaspyException, ValueError, NotImplementedError) as error:
             raise DataError(
-                f"Cannot copy the header and the fields of {source} ({error}). PLY can be written."
+                f"Cannot copy the header and the fields of {source or 'the cloud'} ({error}). PLY needs neither."
             ) from error

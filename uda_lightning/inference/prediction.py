@@ -17,6 +17,7 @@ from torch import Tensor
 
 from uda_lightning.data.cache import content_hash
 from uda_lightning.data.catalog import Sample, find_files
+from uda_lightning.data.classes import are_ids
 from uda_lightning.data.files import are_among
 from uda_lightning.data.images.preparation import ImagePreparation
 from uda_lightning.data.images.readers import IMAGE_SUFFIXES
@@ -75,8 +76,8 @@ def label_ids(model: AdaptationModule) -> tuple[int, ...]:
     """What a segmentation model writes for each class."""
     if model.preprocessing and is_for_scenes(model):
         return tuple(model.preprocessing["label_ids"])
-    are_ids = all(name.lstrip("-").isdigit() for name in model.class_names)  # a Dataset's parts may have names
-    return tuple(map(int, model.class_names) if are_ids else range(model.num_classes))
+    # A Dataset's parts may have names.
+    return tuple(map(int, model.class_names) if are_ids(model.class_names) else range(model.num_classes))
 
 
 def _name(item: Item) -> Sample | str:

@@ -33,6 +33,9 @@ class Prediction:
         point_confidence: Their probabilities.
         removed_points: How many of a cloud's points were invalid or strays.
         novelty: Higher is less like any source class. It is None for scenes, and for checkpoints of 0.3.0 or older.
+        backbone_features: For classification, the backbone's own output.
+        identity: A hash of the sample's content, which its copies share.
+        label_ids: For segmentation, the id that is written for each class.
     """
 
     path: Path | None
@@ -46,9 +49,9 @@ class Prediction:
     point_confidence: NDArray[np.float32] | None = None
     removed_points: int = 0
     novelty: float | None = None
-    backbone_features: NDArray[np.float32] | None = field(default=None, repr=False)  # for classification
-    identity: int | None = field(default=None, repr=False)  # which copies of a sample share
-    label_ids: tuple[int, ...] = field(default=(), repr=False)  # for segmentation, each class's id
+    backbone_features: NDArray[np.float32] | None = field(default=None, repr=False)
+    identity: int | None = field(default=None, repr=False)
+    label_ids: tuple[int, ...] = field(default=(), repr=False)
 
     @property
     def no_label(self) -> int:

@@ -73,7 +73,7 @@ def _save_in_folder(prediction: Prediction, path: Path, overwrite: bool, keeps_l
         try:
             return save_cloud(prediction, path, overwrite)
         except DataError as error:
-            warnings.warn(f"{error} It is in {path}.ply.", stacklevel=1)
+            warnings.warn(f"{path.name} was written as {path}.ply instead. {error}", stacklevel=1)
     return save_cloud(prediction, f"{path}.ply", overwrite)
 
 

@@ -46,7 +46,7 @@ def label_with(
     Args:
         logits_of: It gives `(B, N, C)` for tiles `(B, N, values)`.
         path: The scene's file.
-        preprocessing: The settings in the model's metadata.
+        preprocessing: The `preprocessing` and the `reading` of the model's metadata, merged into one dict.
 
     Returns:
         An id for each of the file's points, and -1 for those that were removed.

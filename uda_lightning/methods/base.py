@@ -31,7 +31,8 @@ class AdaptationModule(DomainModel):
 
     Args:
         num_classes: How many classes the source has.
-        backbone: `dgcnn`, `edge_pyramid`, `pointnet`, a timm model, or your module that gives `(B, D)` or `(B, N, D)`.
+        backbone: `dgcnn`, `edge_pyramid`, `edge_unet`, `pointnet`, a timm model, or your own module, which gives
+            `(B, D)` or `(B, N, D)`.
         backbone_options: The arguments of a named backbone.
         feature_dim: D, for a backbone of your own that has no `num_features`.
         bottleneck_dim: The width of a Linear-BatchNorm-ReLU layer before the classifier, if there is to be one.
@@ -46,6 +47,7 @@ class AdaptationModule(DomainModel):
         compile: Train the backbone through `torch.compile`. Checkpoints are the same either way.
         canonical_pose: Centre each cloud, scale it, and rotate it about the up axis to a heading that depends only on
             its shape. The network then learns several times faster, and needs no `rotation_votes`.
+        extras: The arguments of `Extras`, which are the parts that a recipe may add.
     """
 
     tasks: ClassVar[tuple[str, ...]] = ("classification",)  # and "segmentation"

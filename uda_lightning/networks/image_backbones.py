@@ -49,6 +49,8 @@ class TimmBackbone(nn.Module):
         image_size: The input's side, where it is not the model's own.
     """
 
+    is_frozen = False  # the network that freezes it says so
+
     def __init__(
         self, name: str, pretrained: bool = True, weights: str | None = None, image_size: int | None = None
     ) -> None:
@@ -60,7 +62,7 @@ class TimmBackbone(nn.Module):
         # A name with a source, such as hf-hub:, would let a checkpoint choose what is fetched.
         require(
             ":" not in name and timm.is_model(name),
-            f"The backbone {name!r} is not dgcnn, pointnet or a model that timm lists.",
+            f"The backbone {name!r} is not dgcnn, edge_pyramid, edge_unet, pointnet or a model that timm lists.",
         )
         require(weights is None or Path(weights).is_file(), f"The weights file {weights} does not exist.")
         try:
@@ -112,7 +114,7 @@ class TimmBackbone(nn.Module):
     def _is_fixed_on_cpu(self, images: Tensor) -> bool:
         """The same for a frozen transformer's cached features and for its predictions, so that the two agree."""
         is_plain = images.is_cpu and images.dtype == torch.float32 and not is_exporting()
-        return self._is_transformer and is_plain and not any(weight.requires_grad for weight in self.parameters())
+        return self._is_transformer and is_plain and self.is_frozen
 
     def forward_with_scales(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
         last, maps = self.model.forward_intermediates(_channels_last(images), indices=len(self.scale_widths()))

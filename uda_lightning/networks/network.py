@@ -60,7 +60,7 @@ class Network(nn.Module):
         self.neck = bottleneck(backbone_width, bottleneck_dim) if bottleneck_dim else nn.Identity()
         self.classifier = Linear(self.num_features, num_classes)
         if frozen:
-            backbone.requires_grad_(False).eval()
+            self._freeze_backbone()
         self.per_domain, self.poses_inputs, self.keeps_statistics = per_domain, False, False
         self.replays = True  # small training passes, from CUDA graphs
         self.norm_paths = [
@@ -82,10 +82,16 @@ class Network(nn.Module):
             self.neck.eval()
         return self
 
+    def _freeze_backbone(self) -> None:
+        self.frozen = True
+        self.backbone.requires_grad_(False).eval()
+        if isinstance(self.backbone, TimmBackbone):
+            self.backbone.is_frozen = True
+
     def freeze_for_stand_ins(self) -> None:
         """Stand-ins for the source hold only for the features, and the statistics, that they were summarised under."""
-        self.backbone.requires_grad_(False)
-        self.frozen = self.keeps_statistics = True
+        self._freeze_backbone()
+        self.keeps_statistics = True
         self.train(self.training)
 
     @property

@@ -48,9 +48,9 @@ def random_ball(points: Tensor, radius: float) -> Region:
     return Region((points - centre).norm(dim=-1) <= radius, centre[:, 0], cells_of(centre[:, 0]))
 
 
-def collapse(points: Tensor, region: Region, deviation: float = 0.001**0.5) -> Tensor:
-    """Replace a region by a small Gaussian blob at its centre."""
-    return torch.where(region.mask[..., None], region.centre[:, None] + deviation * torch.randn_like(points), points)
+def collapse(points: Tensor, region: Region) -> Tensor:
+    """Replace a region by a Gaussian blob at its centre, with DefRec's variance."""
+    return torch.where(region.mask[..., None], region.centre[:, None] + 0.001**0.5 * torch.randn_like(points), points)
 
 
 def flatten(points: Tensor, region: Region) -> Tensor:

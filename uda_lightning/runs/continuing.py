@@ -12,10 +12,11 @@ from uda_lightning.runs.parsing import RunConfig, flag_value
 from uda_lightning.runs.stored_settings import source_is_gone, stored_arguments
 from uda_lightning.training.checkpoint_format import KEY
 
+_OF_ANY_CLOUD = {"num_points": "num_points", "remove_strays": "remove_strays"}
+_OF_ANY_CLOUD |= {"up_axis": "target_up_axis", "columns": "target_columns"}
 _FROM_PREPROCESSING = {
-    "points": {"num_points": "num_points", "normalize": "normalize", "up_axis": "target_up_axis"}
-    | {"remove_strays": "remove_strays", "columns": "target_columns"},
-    "scenes": {"num_points": "num_points", "up_axis": "target_up_axis", "columns": "target_columns"},
+    "points": _OF_ANY_CLOUD | {"normalize": "normalize", "attributes": "attributes"},
+    "scenes": _OF_ANY_CLOUD,  # which take their voxel size and attributes from the checkpoint themselves
     "image": {"size": "image_size", "keep_aspect": "keep_aspect"},
 }
 _OF_THE_OLD_DATA = {"source", "target", "root", "target_labels", "target_labelled", "oracle", "validate_on_test"}
@@ -37,7 +38,11 @@ def _for_other_folders(header: dict[str, Any], path: str) -> dict[str, Any]:
     stored = (header.get("settings") or {}).get("data", {}).get("init_args") or {}
     arguments = {name: value for name, value in stored.items() if name in known - _OF_THE_OLD_DATA}
     names = _FROM_PREPROCESSING[preprocessing["kind"]]
-    arguments |= {names[name]: value for name, value in preprocessing.items() if name in names}
+    arguments |= {
+        names[name]: list(value) if isinstance(value, tuple) else value
+        for name, value in preprocessing.items()
+        if name in names
+    }
     return {"class_path": f"uda_lightning.data.{kind.__name__}", "init_args": arguments}
 
 

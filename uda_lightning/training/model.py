@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from uda_lightning.data import IGNORED, Domain, Modality, PairedBatch, PairedDataModule, SourceBatch
+from uda_lightning.data.classes import are_ids
 from uda_lightning.data.needs import FrozenBackbone, InputNeeds
 from uda_lightning.data.pairing import size_of
 from uda_lightning.errors import require
@@ -166,7 +167,7 @@ class DomainModel(L.LightningModule):
             )
         require(
             not (training and self.reshapes_inputs and data.num_attributes),
-            f"{type(self).__name__} deforms objects of bare coordinates, so it takes no attributes and no scenes.",
+            f"{type(self).__name__} deforms clouds of x, y and z alone, so it takes no attributes and no scenes.",
         )
         if data.unknown_classes:
             require(not self.per_point and not (training and data.per_point), "unknown_classes is for classification.")
@@ -188,7 +189,7 @@ class DomainModel(L.LightningModule):
             return
         # A model from Datasets that named no class may learn their names later. Other numbers are other classes.
         is_unnamed = self.preprocessing is None and self.class_names == [str(label) for label in range(len(names))]
-        are_names = not all(name.lstrip("-").isdigit() for name in names)
+        are_names = not are_ids(names)
         require(
             not self.is_trained or names == self.class_names or (is_unnamed and are_names),
             f"The model was trained on the classes {self.class_names}, but the data have {names}. "

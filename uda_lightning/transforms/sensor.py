@@ -124,7 +124,7 @@ class VirtualSensor:
 
 
 class SecondLook(VirtualSensor):
-    """Crops a scan a little more, and adds some noise, tilt and stretch."""
+    """Crops a scan a little more, and adds some noise, tilt and stretch. Arguments are as for `VirtualSensor`."""
 
     def _draw(self, points: Tensor) -> Tensor:
         return draw_settings(SECOND_LOOK, len(points), points.device)

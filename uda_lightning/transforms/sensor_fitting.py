@@ -42,6 +42,9 @@ def fit_sensor(source: Tensor, target: Tensor) -> Tensor:
 
     Random source clouds are scanned with random settings, and each target cloud keeps the settings of the scans that
     are most like it. A second round tries variations of those. No label takes part.
+
+    Returns:
+        What `VirtualSensor` takes as `settings`.
     """
     count, device = min(_DESCRIBED_POINTS, target.shape[1]), target.device
     wanted = torch.cat(

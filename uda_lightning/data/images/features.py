@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from uda_lightning.data.cache import CachedRows, cached_array, cached_rows, key_of, sample_stamps
+from uda_lightning.data.cache import CachedRows, cached_array, cached_rows, content_hash, key_of, sample_stamps
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.images.preparation import ImagePreparation
 from uda_lightning.data.needs import FrozenBackbone
@@ -39,17 +39,15 @@ def _probe(backbone: nn.Module, size: int, device: torch.device) -> NDArray:
 
 
 def _variant(key: str, probe: NDArray) -> int:
-    """Numbers the backbones that share `key` but compute different things, through an attribute or their code.
+    """Tells apart the backbones that share `key` but compute different things, through an attribute or their code.
 
     Their answers to the probe are stored and compared, because a hash of one would change with its rounding.
     """
 
-    def answers_alike(variant: int) -> bool:
-        stored = cached_array(f"{key}-probe{variant}", len(probe), probe.dtype, lambda: [probe]).rows
-        tolerance = _ROUNDING * np.abs(probe[np.isfinite(probe)]).max(initial=0)
-        return stored.shape == probe.shape and np.allclose(stored, probe, rtol=0, atol=tolerance, equal_nan=True)
-
-    return next(filter(answers_alike, count()))
+    tolerance = _ROUNDING * np.abs(probe[np.isfinite(probe)]).max(initial=0)
+    stored = (cached_array(f"{key}-probe{slot}", len(probe), probe.dtype, lambda: [probe]).rows for slot in count())
+    alike = (one for one in stored if one.shape == probe.shape and np.allclose(one, probe, 0, tolerance, True))
+    return content_hash(next(alike).tobytes())  # not its slot, which another backbone may take once it is dropped
 
 
 def features_of(images: Iterator[NDArray], frozen: FrozenBackbone, device: torch.device) -> Iterator[NDArray]:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -72,8 +73,8 @@ def open_arrays(path: Path) -> Iterator[Arrays]:
         yield {"points": np.load(path, mmap_mode="r")}
 
 
-class OpenStack:
-    """Keeps the latest file open from one row to the next. Each loader worker opens it for itself."""
+class OpenStack(threading.local):
+    """Keeps the latest file open from one row to the next. Each thread and each loader worker opens it for itself."""
 
     def __init__(self) -> None:
         self._closing = ExitStack()

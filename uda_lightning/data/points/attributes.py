@@ -54,7 +54,8 @@ def attributes_in(fields: Any, names: Sequence[str]) -> dict[str, NDArray]:
         attribute: np.stack([np.asarray(fields[part]).ravel() for part in parts], 1)
         for attribute, parts in attribute_fields(names).items()
     }
-    packed = next((np.asarray(fields[name]) for name in names if name in ("rgb", "rgba")), None)
+    candidates = (np.asarray(fields[name]) for name in names if name in ("rgb", "rgba"))
+    packed = next((values for values in candidates if values.dtype.kind in "fiu"), None)
     if packed is not None and packed.ndim > 1 and packed.shape[-1] in (3, 4):
         found.setdefault("colour", packed.reshape(-1, packed.shape[-1])[:, :3])
     elif packed is not None and "colour" not in found:  # PCL packs the bytes in an integer, or in a float's bits

@@ -17,6 +17,7 @@ from torch.utils.data import Dataset
 from uda_lightning.data.batches import IGNORED, Domain
 from uda_lightning.data.cache import CachedRows, cached_rows, file_stamp, sample_stamps
 from uda_lightning.data.catalog import Catalog, Sample
+from uda_lightning.data.classes import are_ids
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.data.needs import InputNeeds
 from uda_lightning.data.paired import FOR_CLASSIFICATION, Splits
@@ -128,7 +129,7 @@ class PointCloudDataModule(FileDataModule):
         self.rotate, self.jitter, self.num_attributes = rotate, jitter, shared.width - 3
         self.per_point, self.label_column, self.ignore_label = per_point, label_column, ignore_label
         require(
-            not per_point or all(name.lstrip("-").isdigit() for name in self.given_class_names or ()),
+            not per_point or are_ids(self.given_class_names or ()),
             "For segmentation, class_names are the label ids that the files use.",
         )
         require(

@@ -102,6 +102,8 @@ class PointPreparation:
         return kept
 
     def __call__(self, cloud: Cloud) -> PreparedCloud:
+        if self.attributes and cloud.faces is not None:
+            raise DataError("it is a mesh, and the points that are sampled from one have no attributes")
         kept = self._kept(cloud)
         require_points(cloud, kept)
         surface = cloud if cloud.faces is None else sample_surface(cloud, 8 * self.num_points)

@@ -15,7 +15,7 @@ from uda_lightning.data.catalog import Catalog, scan_folder
 from uda_lightning.data.points.array_files import HDF5_SUFFIXES, OpenStack
 from uda_lightning.data.points.arrays import read_array, stack_contents
 from uda_lightning.data.points.cloud import AUTO, MAX_FILE_BYTES, Cloud, LabelColumn
-from uda_lightning.data.points.columns import ORGANISED, how_to_name, parse_layout
+from uda_lightning.data.points.columns import ORGANISED, Layout, how_to_name, parse_layout
 from uda_lightning.data.points.gltf import buffer_files, read_gltf
 from uda_lightning.data.points.labels import label_file, read_label_file
 from uda_lightning.data.points.meshes import read_obj, read_off, read_stl, sample_surface
@@ -125,7 +125,23 @@ def read_cloud(
     To read many rows of a stack, pass the same `stack` each time, and go in order. Attributes that are slow to read
     come only `with_attributes`.
     """
-    layout = parse_layout(columns)
+    cloud = _read(path, index, label_column, parse_layout(columns), stack, with_attributes)
+    if cloud.labels is None or label_column == AUTO:
+        return cloud
+    # A column that was named as the labels, such as a .bin's fourth, must never reach the network as an attribute.
+    is_label = partial(np.array_equal, cloud.labels, equal_nan=True)
+    kept = {name: values for name, values in cloud.attributes.items() if not any(map(is_label, values.T))}
+    return replace(cloud, attributes=kept)
+
+
+def _read(
+    path: Path,
+    index: int | None,
+    label_column: LabelColumn,
+    layout: Layout,
+    stack: OpenStack | None,
+    with_attributes: bool,
+) -> Cloud:
     with reading(path):
         suffix, size = path.suffix.lower(), path.stat().st_size
         if suffix not in POINT_SUFFIXES:

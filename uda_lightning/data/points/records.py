@@ -27,20 +27,27 @@ class Labelling(IntEnum):
     UNLIKELY = 3  # a bare fourth column of whole numbers that does not
 
 
+def summary_fields(has_labels: bool) -> list[tuple]:
+    """What is kept of a whole file, be it an object or a scene."""
+    return [
+        ("identity", np.uint64),
+        ("file_points", np.int64),
+        ("removed_points", np.int64),
+        ("extent", np.float64, (3,)),
+        ("ids", np.int64, (COUNTED_IDS * has_labels,)),
+        ("id_counts", np.int32, (COUNTED_IDS * has_labels,)),
+    ]
+
+
 def record_type(num_points: int, per_point: bool, width: int = 3) -> np.dtype:
     return np.dtype(
         [
+            *summary_fields(per_point),
             ("key", np.uint64),
-            ("identity", np.uint64),
             ("labelling", np.int64),
-            ("file_points", np.int64),
-            ("removed_points", np.int64),
-            ("extent", np.float64, (3,)),
             ("sampled_points", np.int64),
             ("points", np.float32, (num_points, width)),
             ("labels", np.int64, (num_points * per_point,)),
-            ("ids", np.int64, (COUNTED_IDS * per_point,)),
-            ("id_counts", np.int32, (COUNTED_IDS * per_point,)),
         ]
     )
 

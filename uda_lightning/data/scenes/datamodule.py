@@ -124,7 +124,7 @@ class SceneDataModule(FileDataModule):
         for domain in self.domains if self.voxel_size is None or self.attributes is None else ():
             samples = self.catalog(domain).samples
             some = _evenly([sample for sample in samples if sample.split == "train"] or samples, _SURVEYED_FILES)
-            files = [SceneFile(sample, self._readings[domain], None) for sample in some]
+            files = [SceneFile(sample, self._readings[domain], self.label_column) for sample in some]
             surveys.append(self._of_each(files, SceneFile.survey, SURVEY, f"Measuring the {domain}"))
         sizes = [np.quantile(one["voxel_size"], 0.5, weights=one["points"], method="inverted_cdf") for one in surveys]
         size = self.voxel_size or float(f"{max(sizes):.2g}")
@@ -155,8 +155,10 @@ class SceneDataModule(FileDataModule):
 
     def _summary_rows(self, domain: Domain) -> NDArray:
         if domain not in self._summaries:
-            description = f"Preparing the {domain}"
-            self._summaries[domain] = self._of_each(self.files(domain), SceneFile.store, SUMMARY, description)
+            files = self.files(domain)
+            for file in files:  # a worker knows only of the files that it stores itself
+                file.protect()
+            self._summaries[domain] = self._of_each(files, SceneFile.store, SUMMARY, f"Preparing the {domain}")
         return self._summaries[domain]
 
     def summary(self, domain: Domain) -> CloudSummary:
@@ -202,7 +204,7 @@ class SceneDataModule(FileDataModule):
         splits = super().split_rows(domain)
         if domain is Domain.TARGET:
             return splits
-        labelled, samples = self._summary_rows(domain)["id_counts"].any(1), self.catalog(domain).samples
+        labelled, samples = np.asarray(self._summary_rows(domain)["id_counts"].any(1)), self.catalog(domain).samples
         if bare := [samples[row] for row in np.flatnonzero(~labelled)]:
             warnings.warn(f"Source files without labels are left out: {some_of(bare)}.", stacklevel=1)
         splits = {name: kept for name, rows in splits.items() if (kept := [row for row in rows if labelled[row]])}

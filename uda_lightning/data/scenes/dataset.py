@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from uda_lightning.data.batches import IGNORED
+from uda_lightning.data.files import HELD_OUT_EVERY
 from uda_lightning.data.pairing import ArrayDataset, Items
 from uda_lightning.data.scenes.labels import LabelMap
 from uda_lightning.data.scenes.preparation import HEIGHTS, Scene
@@ -18,14 +19,13 @@ from uda_lightning.data.scenes.stored import SceneFile
 from uda_lightning.data.scenes.tiles import tile_of
 
 Area = Literal["all", "kept", "held out"]
-_HELD_OUT_EVERY = 10
 _STRETCH, _TILT, _MOST_NOISE = 0.15, 0.02, 0.06
 _GAIN, _OFFSET, _SPECKLE = 0.2, 0.15, 0.1  # of attributes, which run from -1 to 1
 
 
 def cells_of(area: Area, count: int) -> range:
     """The last tenth of a scene's cells, which lie together, can be held out."""
-    kept = count - max(count > 1, count // _HELD_OUT_EVERY)
+    kept = count - max(count > 1, count // HELD_OUT_EVERY)
     return {"all": range(count), "kept": range(kept), "held out": range(kept, count)}[area]
 
 

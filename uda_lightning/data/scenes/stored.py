@@ -6,29 +6,17 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from uda_lightning.data.cache import cached_array, file_stamp, key_of, use
+from uda_lightning.data.cache import cached_array, claim, file_stamp, key_of, use
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.points.attributes import ATTRIBUTES, informative
 from uda_lightning.data.points.cloud import Cloud, LabelColumn
 from uda_lightning.data.points.readers import read_cloud, side_files
-from uda_lightning.data.points.records import COUNTED_IDS, cloud_identity, count_ids
+from uda_lightning.data.points.records import cloud_identity, count_ids, summary_fields
 from uda_lightning.data.scenes.preparation import Scene, ScenePreparation, has_point_labels, natural_voxel_size
 from uda_lightning.errors import reading
-from uda_lightning.writing import cache_folder
 
 SURVEY = np.dtype([("points", np.int64), ("voxel_size", np.float64), ("has", np.bool_, (len(ATTRIBUTES),))])
-SUMMARY = np.dtype(
-    [
-        ("identity", np.uint64),
-        ("file_points", np.int64),
-        ("removed_points", np.int64),
-        ("extent", np.float64, (3,)),
-        ("voxels", np.int64),
-        ("cells", np.int64),
-        ("ids", np.int64, (COUNTED_IDS,)),
-        ("id_counts", np.int32, (COUNTED_IDS,)),
-    ]
-)
+SUMMARY = np.dtype([*summary_fields(has_labels=True), ("cells", np.int64)])
 
 
 @dataclass(frozen=True)
@@ -65,12 +53,18 @@ class SceneFile:
         for name, array in scene._asdict().items():
             cached_array(f"{key_of(self.stamp())}-{name}", len(array), array.dtype, [array].copy)
         summary, kept = np.zeros((), SUMMARY), owners >= 0
-        summary["identity"], summary["voxels"], summary["cells"] = cloud_identity(cloud), *map(len, scene)
+        summary["identity"], summary["cells"] = cloud_identity(cloud), len(scene.cells)
         summary["file_points"], summary["removed_points"] = len(kept), len(kept) - kept.sum()
         summary["extent"] = [np.ptp(axis[kept]) for axis in cloud.points.T]
         if cloud.labels is not None and has_point_labels(cloud, kept):
             count_ids(cloud.labels[kept], summary)
         return summary
+
+    def protect(self) -> None:
+        """From being dropped from the cache by this process or its workers."""
+        key = key_of(self.stamp())
+        for name in Scene._fields:
+            claim(f"{key}-{name}")
 
     def open(self) -> Scene:
         return _opened(self, key_of(self.stamp()))
@@ -78,7 +72,7 @@ class SceneFile:
 
 @lru_cache(maxsize=48)  # each keeps two files open, and macOS allows 256
 def _opened(file: SceneFile, key: str) -> Scene:
-    paths = [cache_folder() / f"{key}-{name}.npy" for name in Scene._fields]
+    paths = [claim(f"{key}-{name}") for name in Scene._fields]
     if not all(path.exists() for path in paths):  # it made room for others
         file.store()
     return Scene(*(use(path).rows for path in paths))

@@ -5,6 +5,8 @@ stay in range whatever the values, NaN included. These kernels are parallel and 
 Each parallel loop only calls a serial function, because numba takes many times as long to compile a parallel body.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit, prange
 from numpy.typing import NDArray
@@ -22,7 +24,8 @@ def count_tasks(clouds: int, points: int) -> int:
 @njit
 def rows_of(task: int, points: int) -> tuple[int, range]:
     """A task's cloud, and its share of that cloud's points."""
-    cloud, part = divmod(np.int64(task), count_tasks(1, points))
+    signed: Any = np.int64(task)  # prange counts unsigned
+    cloud, part = divmod(signed, count_tasks(1, points))
     return cloud, range(part * _ROWS_PER_TASK, min(points, (part + 1) * _ROWS_PER_TASK))
 
 
