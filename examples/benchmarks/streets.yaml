@@ -10,7 +10,9 @@ scenarios:
     --data.source_classes "{road: 11, sidewalk: 64, built: 6, vegetation: 5, vehicle: 65}"
     --data.target_classes "{road: [40, 44], sidewalk: 48, built: [50, 51, 80, 81], vegetation: [70, 71, 72], vehicle: [10, 18, 20]}"
 methods:
+  # These two get as many epochs as the recipe has with its self-training.
+  SourceOnly: --config method/source_only.yaml --trainer.max_epochs 16
+  Oracle: --config oracle.yaml --trainer.max_epochs 16
   Recipe: ""
-  Oracle: --config oracle.yaml
 seeds: [0, 1, 2]
 score: target_miou

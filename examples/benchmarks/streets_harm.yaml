@@ -10,6 +10,8 @@ scenarios:
     --data.source_classes "{road: 11, sidewalk: 64, built: 6, vegetation: 5, vehicle: 65}"
     --data.target_classes "{road: 11, sidewalk: 64, built: 6, vegetation: 5, vehicle: 65}"
 methods:
+  Adapted anyway: --model.least_spacing_ratio 1
+  SourceOnly: --config method/source_only.yaml --trainer.max_epochs 16
   Recipe: ""
 seeds: [0, 1, 2]
 score: target_miou

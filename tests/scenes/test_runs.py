@@ -153,12 +153,19 @@ def test_target_labels_and_loader_workers_change_nothing(method):
     assert set(laspy.read(unlabelled / "predictions" / "a.laz").classification) <= {2, 6, 5}
 
 
-def test_a_target_from_the_same_sensor_changes_no_weight():
+def test_a_target_from_the_same_sensor_changes_no_weight(capsys):
     write_street("old.laz"), write_street("new/a.laz", 1), write_street("other/a.laz", 2)
-    first, second = (
-        weights_of(fit_run(*QUICK, "--data.voxel_size=0.5", f"--data.target={name}")) for name in ("new", "other")
-    )
-    assert_identical(first, second)
+    first, second = (fit_run(*QUICK, "--data.voxel_size=0.5", f"--data.target={name}") for name in ("new", "other"))
+    assert_identical(weights_of(first), weights_of(second))
+    results, shown = results_of(first), capsys.readouterr()
+    assert results["source_alone"] and not results["self_training_epochs"] and results["baseline"] is None
+    assert "self-training" not in shown.out + shown.err and "source_only.yaml" not in shown.out
+
+
+def test_a_labelled_target_without_a_map_is_said_to_be_unscored():
+    write_street("old.laz"), write_street("new.laz", 1)
+    with pytest.warns(UserWarning, match="not scored without target_classes"):
+        SceneDataModule("old.laz", "new.laz", source_classes={"ground": 2, "wall": 6}, num_points=256).setup("test")
 
 
 def test_no_label_of_the_held_out_area_is_trained_on():

@@ -82,3 +82,9 @@ def test_local_shape_tells_a_floor_from_a_wall_at_any_heading():
     of_floor, of_wall, of_turned = (local_shape(one, nearest_neighbours(floor, 12)) for one in (floor, wall, turned))
     torch.testing.assert_close(of_wall, of_turned, atol=1e-4, rtol=0)
     assert of_floor[..., 2].max() < -0.9 and of_wall[..., 2].min() > -0.5
+
+
+def test_a_stray_below_a_sparse_ground_changes_no_other_height():
+    ground = np.column_stack([np.random.default_rng(0).uniform(0, 80, (2000, 2)), np.full(2000, 30.0)])
+    heights = grids.heights_above_ground(np.vstack([ground, [[20, 20, 0], [61, 44, 12]]]), 8)
+    assert heights.tolist() == [0] * 2000 + [-30, -18]

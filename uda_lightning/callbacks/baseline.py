@@ -40,7 +40,8 @@ class Baseline(L.Callback):
             return _PROBE if model_of(trainer).network.frozen and not paired_data(trainer).per_point else None
         if schedule.epoch == schedule.warmup_epochs:
             return "the model after its warm-up on the source"
-        return "the model before self-training" if schedule.epoch == schedule.epochs else None
+        starts_self_training = schedule.epoch == schedule.epochs and model_of(trainer).adapts
+        return "the model before self-training" if starts_self_training else None
 
     def use_pools(self, trainer: L.Trainer, pools: Pools) -> None:
         if pools.target_changed:

@@ -76,7 +76,7 @@ class RunPlan(L.Callback):
         model = model_of(trainer)
         model.schedule = schedule_of(trainer, batch_idx)
         phase = self._set_rates(trainer, model.schedule)
-        model.step = Step(self._transforms, phase.losses if phase and model.allows_self_training else None)
+        model.step = Step(self._transforms, phase.losses if phase and model.adapts else None)
         reseed(trainer, batch_idx)
 
     def on_train_epoch_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:

@@ -9,15 +9,15 @@ from tqdm import tqdm
 
 from uda_lightning.callbacks.plan import schedule_of
 from uda_lightning.terminal import can_redraw, is_quiet, progress_bar, say
-from uda_lightning.training import Schedule
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
 _SCORES = {"source_accuracy": "source", "target_accuracy": "target"}
 _PER_POINT_SCORES = {"source_miou": "source mIoU", "target_miou": "target mIoU"}
 
 
-def _place(schedule: Schedule) -> str:
-    return f"Epoch {schedule.epoch + 1}/{schedule.total_epochs}, {schedule.phase}"
+def _place(trainer: L.Trainer) -> str:
+    schedule, is_adapting = schedule_of(trainer), getattr(trainer.lightning_module, "adapts", True)
+    return f"Epoch {schedule.epoch + 1}/{schedule.total_epochs}, {schedule.phase if is_adapting else 'source alone'}"
 
 
 class RunProgress(ProgressBar):
@@ -44,14 +44,14 @@ class RunProgress(ProgressBar):
         if self.is_enabled:
             total, done = round((schedule.total_epochs - schedule.unreached) * steps), schedule.epoch * steps
             # Without smoothing, the time left allows for pool passes and validation too.
-            self._bar = progress_bar(total, _place(schedule), initial=done, smoothing=0, bar_format=_BAR)
+            self._bar = progress_bar(total, _place(trainer), initial=done, smoothing=0, bar_format=_BAR)
 
     def on_train_batch_end(
         self, trainer: L.Trainer, pl_module: L.LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         if self._bar is not None:
             if batch_idx == 0:
-                self._bar.set_description_str(_place(schedule_of(trainer)), refresh=False)
+                self._bar.set_description_str(_place(trainer), refresh=False)
             self._bar.update()
 
     def on_validation_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
@@ -71,7 +71,7 @@ class RunProgress(ProgressBar):
         done = schedule.epoch + 1
         left = tqdm.format_interval(seconds * (schedule.total_epochs - done) / max(1, done - self._first_epoch))
         values = [*([] if loss is None else [f"loss {loss:.3f}"]), *scores, f"{left} left"]
-        say(f"{_place(schedule)}: {', '.join(values)}", to_errors=True)
+        say(f"{_place(trainer)}: {', '.join(values)}", to_errors=True)
 
     def on_train_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
         if self._bar is not None:

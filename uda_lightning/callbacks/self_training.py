@@ -110,7 +110,7 @@ class SelfTraining(L.Callback):
     def use_pools(self, trainer: L.Trainer, pools: Pools) -> None:
         module, schedule = model_of(trainer), schedule_of(trainer)
         round_index, within_round = divmod(schedule.epoch - schedule.epochs, self.epochs_per_round)
-        if schedule.phase is not Phase.SELF_TRAINING or not module.allows_self_training:
+        if schedule.phase is not Phase.SELF_TRAINING or not module.adapts:
             return
         if self.information_weight and not module.per_point:
             self._shares = target_classes(trainer).estimate(trainer).shares.to(module.device)
@@ -170,7 +170,7 @@ class SelfTraining(L.Callback):
         self.pseudo_labels, self._part_ranges, self._shares = self.pseudo_labels.to(pl_module.device), None, None
 
     def on_train_end(self, trainer: L.Trainer, pl_module: L.LightningModule) -> None:
-        is_planned = schedule_of(trainer).self_training_epochs and model_of(trainer).allows_self_training
+        is_planned = schedule_of(trainer).self_training_epochs and model_of(trainer).adapts
         if is_planned and not len(self.pseudo_labels) and trainer.is_global_zero:
             warnings.warn(
                 "Training was stopped before self-training began. To run the rounds, use `uda-lightning self-train`, "

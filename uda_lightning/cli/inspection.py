@@ -16,7 +16,7 @@ from uda_lightning.data import Domain, PointCloudDataModule
 from uda_lightning.data.catalog import Sample
 from uda_lightning.data.files import FileDataModule
 from uda_lightning.data.needs import InputNeeds
-from uda_lightning.data.pairing import split_item
+from uda_lightning.data.pairing import seeded, split_item
 from uda_lightning.data.surveys import Survey, survey
 from uda_lightning.errors import DataError, SettingError, require
 from uda_lightning.evaluation import figures
@@ -93,8 +93,7 @@ def _protect_files(data: FileDataModule, output: Path, overwrite: bool) -> None:
 def _virtual_scans(data: PointCloudDataModule, samples: list[Sample], fitted: bool) -> list[tuple[str, NDArray]]:
     """As training would see these source samples."""
     rows = [data.catalog(Domain.SOURCE).samples.index(sample) for sample in samples]
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(0)
+    with seeded(0):
         clouds = data.dataset(Domain.SOURCE, rows, training=True)
         points = torch.stack([split_item(clouds[place])[0] for place in range(len(rows))])
         scans, _ = sensor_for(data, 1.0, fitted)(points, torch.zeros(len(rows)))

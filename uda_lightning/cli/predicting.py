@@ -62,7 +62,8 @@ def predict(options: Namespace) -> int:
     for error in errors:
         print(error, file=sys.stderr)
     clouds = f", and labelled clouds to {clouds_beside(output)}/" if writes_clouds else ""
-    print(f"Wrote {count} predictions to {output}{clouds}." + (f" {len(errors)} could not be read." if errors else ""))
+    written = "a labelled cloud" if is_one_cloud else f"{count} prediction{'s' * (count != 1)}"
+    print(f"Wrote {written} to {output}{clouds}." + (f" {len(errors)} could not be read." if errors else ""))
     if any(removed):
         changed = sum(map(bool, removed))
         print(f"Removed {sum(removed):,} stray or invalid points from {changed:,} of the clouds.")

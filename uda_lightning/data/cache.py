@@ -17,7 +17,7 @@ from uda_lightning.errors import DataError, reading, require
 from uda_lightning.writing import CACHE_VARIABLE, cache_folder
 
 LIMIT_VARIABLE, _DEFAULT_GIGABYTES = "UDA_LIGHTNING_CACHE_GB", "20"
-_LAYOUT = 5  # raise it when a reader or a preparation starts to give other values
+_LAYOUT = 6  # raise it when a reader or a preparation starts to give other values
 _STAMP = np.dtype("S16")
 _COPIED_BYTES = 1 << 22  # at a time
 _in_use: set[Path] = set()

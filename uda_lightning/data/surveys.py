@@ -50,8 +50,8 @@ def _survey_clouds(data: PointCloudDataModule | SceneDataModule, domain: Domain)
         return sorted_out._replace(problems=sorted_out.problems or [str(error)])
     removed = f"{found.removed_points.sum():,} from {np.count_nonzero(found.removed_points):,} of them"
     description = (
-        f"{len(found.points):,} clouds of {_spread(found.points)} points, whose longest side is "
-        f"{_spread(found.extents.max(1), '.4g')}. Stray and invalid points removed: "
+        f"{len(found.points):,} cloud{'s' * (len(found.points) != 1)} of {_spread(found.points)} points or vertices, "
+        f"whose longest side is {_spread(found.extents.max(1), '.4g')}. Stray and invalid points removed: "
         f"{removed if found.removed_points.any() else 'none'}."
     )
     counts: Mapping[Any, int] = found.label_counts

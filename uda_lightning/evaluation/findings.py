@@ -31,11 +31,13 @@ def scenes(results: Mapping[str, Any]) -> Iterator[str]:
     if ious:
         yield f"Target IoU: {', '.join(f'{name} {iou:.1%}' for name, iou in ious.items())}."
     inputs = " and ".join(results["attributes"]) or "no attributes"
-    yield f"The scenes were thinned to voxels of {results['voxel_size']:g}, with {inputs}."
+    yield f"The scenes were thinned to voxels of {results['voxel_size']:g} in the files' units, with {inputs}."
+    if results.get("source_alone"):
+        yield "The domains are sampled alike, so the model was trained on the source alone."
     for domain, counts in results["ignored_points"].items():
         if counts:
-            ids = some_of(counts, 12)
-            yield f"Ignored {sum(counts.values()):,} points of the {domain} whose ids are in no class: {ids}."
+            ids = f"id{'s' * (len(counts) > 1)} {some_of(counts, 12)}"
+            yield f"The {domain} has {sum(counts.values()):,} points that are in no class, with the {ids}."
 
 
 def given_labels(results: Mapping[str, Any]) -> Iterator[str]:
@@ -76,9 +78,11 @@ def next_steps(results: Mapping[str, Any]) -> Iterator[str]:
     if "target_accuracy" not in results:
         yield "The target has no labels, so its accuracy is unknown. The source's accuracy does not tell it."
     unadapted = "To see whether adapting helped, fit again with --config method/source_only.yaml added, and "
+    is_adapted = results["method"] != "SourceOnly" and not results.get("source_alone")
     if is_segmentation(results):
-        yield unadapted + "give each checkpoint a few labelled clouds with `uda-lightning test --data.target`."
+        test = "a few labelled clouds with `uda-lightning test --data.target`."
+        yield f"{unadapted}give each checkpoint {test}" if is_adapted else f"To score the checkpoint, give it {test}"
         return
-    if results["method"] != "SourceOnly":
+    if is_adapted:
         yield unadapted + "give both checkpoints to `uda-lightning compare`."
     yield "To do better, label the files that `uda-lightning suggest` chooses, and give them as --data.target_labels."

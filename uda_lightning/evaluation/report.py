@@ -17,6 +17,7 @@ _SCORES = {
     "h_score": "H-score",
 }
 _ABOUT_NOVEL = "Look here for broken files and new classes."
+_FROM_SOME_TILES = "These are counts of voxels in a sample of the tiles."
 _SIGNALS = (
     "Information is high when the answers are both sure and varied.",
     "The nuclear norm measures much the same, from 0 to 1.",
@@ -43,7 +44,10 @@ def _data_table(results: Mapping[str, Any], places: Mapping[str, str]) -> str:
         missing = "" if f"{domain}_accuracy" in results or not sizes else "no labels"
         yield from (f"{results[key]:.1%}" if (key := f"{domain}_{score}") in results else missing for score in scores)
 
-    return table(["", "Data", "Samples", *map(_SCORES.__getitem__, scores)], [list(row(name)) for name in places])
+    return table(
+        ["", "Data", "Tiles" if "voxel_size" in results else "Samples", *map(_SCORES.__getitem__, scores)],
+        [list(row(name)) for name in places],
+    )
 
 
 def _class_table(counts: ClassCounts, shares: Mapping[str, float]) -> str:
@@ -91,12 +95,13 @@ def report_page(
         section(
             "Target classes",
             paragraph(about_shares * bool(shares)),
+            paragraph(_FROM_SOME_TILES * ("voxel_size" in results and counts.confusion is None)),
             beside(_class_table(counts, shares), image(figures.get("confusion"), "Confusion matrix")),
         ),
         section(
-            "Confidence and novelty",
+            "Confidence and novelty" if novel else "Confidence",
             paragraph("Confidence is the probability of the answer. A model can be confident and wrong."),
-            paragraph("Novelty is higher the less a sample is like any class of the source."),
+            paragraph("Novelty is higher the less a sample is like any class of the source." * bool(novel)),
             image(figures["histograms"], "Histograms of confidence and novelty"),
         ),
         section("Least confident target samples", cards(unsure)),

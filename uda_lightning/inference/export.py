@@ -2,6 +2,9 @@
 
 import copy
 import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -33,6 +36,18 @@ class _Exported(nn.Module):
         return logits, logits.softmax(-1)
 
 
+@contextmanager
+def _without_optimizer_notes() -> Iterator[None]:
+    """It warns of every constant that it leaves unfolded, which changes no result."""
+    logger = logging.getLogger("onnxscript.optimizer")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
 def export_onnx(
     model: Model,
     path: str | PathLike[str],
@@ -59,15 +74,16 @@ def export_onnx(
             example = torch.zeros(1, preparation.num_points, preparation.width)
     # A copy, so that the caller's model keeps its device and mode. The trainer is not part of it.
     exported = _Exported(copy.deepcopy(model)).cpu().float().eval()
-    program = torch.onnx.export(
-        exported,
-        (torch.cat([example[:1]] * 2).cpu().float(),),  # a batch of one would be taken for a constant
-        input_names=["inputs"],
-        output_names=["logits", "probabilities"],
-        dynamic_shapes=({0: torch.export.Dim("batch", min=1)},),
-        dynamo=True,
-        verbose=False,
-    )
+    with _without_optimizer_notes():
+        program = torch.onnx.export(
+            exported,
+            (torch.cat([example[:1]] * 2).cpu().float(),),  # a batch of one would be taken for a constant
+            input_names=["inputs"],
+            output_names=["logits", "probabilities"],
+            dynamic_shapes=({0: torch.export.Dim("batch", min=1)},),
+            dynamo=True,
+            verbose=False,
+        )
     assert program is not None
     for node in program.model.graph.all_nodes():  # the exporter records source paths of this machine
         node.metadata_props.clear()

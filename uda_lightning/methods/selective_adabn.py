@@ -19,7 +19,7 @@ _MEASURED_TILES, _NEIGHBOURS = 256, 12
 _DENSE_SHARE = 0.25  # of the points; sparser ones say more about the site than about the sensor
 
 _SAME_SENSOR = (
-    "the sensor seems to be the same. Adapting could then do harm, and the model is trained on the source alone. "
+    "they count as one sensor's. Adapting could then do harm, and the model is trained on the source alone. "
     "To adapt anyway, set --model.least_spacing_ratio 1"
 )
 
@@ -60,15 +60,16 @@ class SelectiveAdaBN(AdaptationModule):
         self.register_load_state_dict_post_hook(SelectiveAdaBN._apply_choice)
 
     def _apply_choice(self, *_: Any) -> None:
-        self.network.per_domain = self.allows_self_training = bool(self.is_another_sensor)
+        self.network.per_domain = self.adapts = bool(self.is_another_sensor)
 
     def on_train_start(self) -> None:
         data = paired_data(self.trainer)
         finer, coarser = sorted(spacing(some_inputs(data.splits(one).unaugmented, _MEASURED_TILES)) for one in Domain)
         self.is_another_sensor.fill_(coarser >= self.least_spacing_ratio * finer)
         self._apply_choice()
+        gap = coarser / max(finer, 1e-12) - 1
         outcome = "the target is adapted to as another sensor's" if self.network.per_domain else _SAME_SENSOR
-        self.print(f"The domains' point spacings differ by {coarser / max(finer, 1e-12) - 1:.0%}, so {outcome}.")
+        self.print(f"As the network sees them, the domains' point spacings differ by {gap:.0%}, so {outcome}.")
 
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
         if self.network.per_domain:

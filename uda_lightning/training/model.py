@@ -47,7 +47,7 @@ class DomainModel(L.LightningModule):
     learning_rate: float  # where Lightning's `Tuner` looks for it
     scans_source: bool = False  # whether a virtual sensor wants the source's clouds denser than the network does
     reshapes_inputs: ClassVar[bool] = False  # whether its losses need the samples themselves, and not their features
-    allows_self_training: bool = True  # without it, a second phase goes on with the method's own losses
+    adapts: bool = True  # a method that declines to goes on with its own losses in place of self-training
     extra_views: int = 0  # further augmentations of each sample, in a training batch's `views`
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:

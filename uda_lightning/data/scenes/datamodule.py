@@ -222,6 +222,12 @@ class SceneDataModule(FileDataModule):
                     f"No source point has an id of {some_of(absent)}. Its ids are {some_of(found, 30)}. "
                     "In LAS files, 7 and 18 are removed as noise unless remove_strays is false."
                 )
+        elif self.source_classes and not self.target_classes and self.summary(domain).label_counts:
+            warnings.warn(
+                "The target has labels, but is not scored without target_classes. If its ids are the source's, repeat "
+                "that map as --data.target_classes.",
+                stacklevel=1,
+            )
         return [None] * len(self.catalog(domain).samples)
 
     def holds_out_samples(self, domain: Domain) -> bool:

@@ -28,15 +28,18 @@ def groups(points: NDArray, size: float) -> tuple[NDArray[np.int64], NDArray[np.
 
 
 def heights_above_ground(points: NDArray, size: float) -> NDArray:
-    """The ground is the lowest part of the 3 x 3 columns of this width around a point."""
+    """The ground is the bottom of the second lowest of the 3 x 3 columns of this width around a point.
+
+    In a sparse column, one stray below the ground would be its bottom. With under three columns, the lowest counts.
+    """
     keys, column_of, counts = np.unique(_keys(points[:, :2], size), return_inverse=True, return_counts=True)
     span = float(points[:, 2].max()) + 1
     by_height = np.sort(column_of * span + points[:, 2])  # one sort of numbers is far quicker than one by two keys
     lows = by_height[counts.cumsum() - counts + (_GROUND_SHARE * counts).astype(int)] - np.arange(len(keys)) * span
-    ground = lows
-    for step in (_SIDE * across + along for across in (-1, 0, 1) for along in (-1, 0, 1)):
-        beside = np.searchsorted(keys, keys + step).clip(max=len(keys) - 1)
-        ground = np.where(keys[beside] == keys + step, np.minimum(ground, lows[beside]), ground)
+    around = keys + np.array([[_SIDE * across + along] for across in (-1, 0, 1) for along in (-1, 0, 1)])
+    beside = np.searchsorted(keys, around).clip(max=len(keys) - 1)
+    lowest, second, third = np.sort(np.where(keys[beside] == around, lows[beside], np.inf), 0)[:3]
+    ground = np.where(np.isfinite(third), second, lowest)
     return (points[:, 2] - ground[column_of]).astype(np.float32)
 
 
