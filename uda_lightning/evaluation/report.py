@@ -99,9 +99,9 @@ def report_page(
             beside(_class_table(counts, shares), image(figures.get("confusion"), "Confusion matrix")),
         ),
         section(
-            "Confidence and novelty" if novel else "Confidence",
+            "Confidence and novelty",
             paragraph("Confidence is the probability of the answer. A model can be confident and wrong."),
-            paragraph("Novelty is higher the less a sample is like any class of the source." * bool(novel)),
+            paragraph("Novelty is higher the less a sample is like any class of the source."),
             image(figures["histograms"], "Histograms of confidence and novelty"),
         ),
         section("Least confident target samples", cards(unsure)),
