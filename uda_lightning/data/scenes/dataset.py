@@ -21,6 +21,7 @@ from uda_lightning.data.scenes.tiles import tile_of
 Area = Literal["all", "kept", "held out"]
 _STRETCH, _TILT, _MOST_NOISE = 0.15, 0.02, 0.06
 _GAIN, _OFFSET, _SPECKLE = 0.2, 0.15, 0.1  # of attributes, which run from -1 to 1
+_BLANK_SHARE = 0.5
 
 
 def cells_of(area: Area, count: int) -> range:
@@ -34,7 +35,7 @@ def is_in(area: Area, scene: Scene, voxels: NDArray) -> NDArray[np.bool_]:
     return (voxels >= starts[cells.start]) & (voxels < starts[cells.stop])
 
 
-def augmented(tiles: Tensor) -> Tensor:
+def augmented(tiles: Tensor, has_colour: bool) -> Tensor:
     """Rotated, mirrored, scaled, tilted and noisy, with attributes as from another sensor. The order stays."""
     (heading, mirror, stretch, noise), tilt = torch.rand(4, len(tiles)), _TILT * torch.randn(2, len(tiles))
     cos, sin, side = (2 * math.pi * heading).cos(), (2 * math.pi * heading).sin(), (mirror < 0.5) * 2 - 1
@@ -42,8 +43,10 @@ def augmented(tiles: Tensor) -> Tensor:
     matrices = (torch.stack(rows) * (1 + _STRETCH * (2 * stretch - 1))).T.view(-1, 3, 3)
     places, heights, attributes = tiles.tensor_split([3, 3 + HEIGHTS], -1)
     places = places @ matrices + _MOST_NOISE * noise[:, None, None] * torch.randn_like(places)
-    gain, offset = torch.randn(2, len(tiles), 1, 1)
+    gain, offset = torch.randn(2, len(tiles), 1, attributes.shape[2])
     attributes = attributes * (1 + _GAIN * gain) + _OFFSET * offset + _SPECKLE * torch.randn_like(attributes)
+    if has_colour:  # which can tell one site's classes apart, so that their shapes would never be learnt
+        attributes = attributes * (torch.rand(len(tiles), 1, 1) >= _BLANK_SHARE)
     return torch.cat([places, heights, attributes], -1)
 
 
@@ -69,4 +72,6 @@ class Tiles(ArrayDataset):
                 classes = self.label_map(scene.voxels["label"][tile.rows])
                 labels.append(np.where(is_in(self.area, scene, tile.rows), classes, IGNORED))
         tiles = torch.from_numpy(np.stack(inputs))
-        return augmented(tiles) if self.is_augmented else tiles, torch.from_numpy(np.stack(labels)) if labels else None
+        if self.is_augmented:
+            tiles = augmented(tiles, "colour" in self.files[0].preparation.attributes)
+        return tiles, torch.from_numpy(np.stack(labels)) if labels else None
