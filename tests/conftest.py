@@ -44,12 +44,9 @@ def both_paths(request):
         yield
 
 
-CUDA_PATHS = [pytest.param(path, marks=pytest.mark.cuda) for path in ("cuda-kernels", "cuda-pytorch")]
-
-
-@pytest.fixture(params=["cpu-kernels", "cpu-pytorch", *CUDA_PATHS])
+@pytest.fixture(params=["cpu-kernels", "cpu-pytorch", pytest.param("cuda-pytorch", marks=pytest.mark.cuda)])
 def device(request):
-    """Each device with its kernels, and with the PyTorch forms."""
+    """The CPU with its kernels, and each device with the PyTorch forms."""
     name, path = request.param.split("-")
     with ops.pytorch_only() if path == "pytorch" else nullcontext():
         yield name

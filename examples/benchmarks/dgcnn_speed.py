@@ -18,7 +18,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from uda_lightning.cli.allocator import keep_freed_memory
 from uda_lightning.networks import DGCNN
-from uda_lightning.networks.replay import replayed
 
 
 class GeometricDGCNN(nn.Module):
@@ -44,19 +43,8 @@ class GeometricDGCNN(nn.Module):
         return self.last(torch.cat(levels[1:], dim=1)).view(clouds, size, -1).amax(1)
 
 
-class OurDGCNN(nn.Module):
-    """As a fit runs it, which on a GPU replays small batches from CUDA graphs."""
-
-    def __init__(self, **sizes: Any) -> None:
-        super().__init__()
-        self.backbone = DGCNN(**sizes)
-
-    def forward(self, points: Tensor) -> Tensor:
-        return replayed(self.backbone, points)
-
-
 NETWORKS: dict[str, Callable[..., Any]] = {
-    "ours": OurDGCNN,
+    "ours": DGCNN,
     "textbook": TextbookDGCNN,
     "textbook, compiled": lambda **sizes: torch.compile(TextbookDGCNN(**sizes), dynamic=False),
     "PyTorch Geometric": GeometricDGCNN,
@@ -107,8 +95,7 @@ def step_memory(name: str, device: str, batch_size: int = 8, size: int = 1024) -
     network, clouds = NETWORKS[name]().to(device), torch.randn(2, batch_size, size, 3, device=device)
     if device == "cpu":
         training_step(network, torch.randn(2, 2, 64, 3))  # loads the kernels
-    steps = 1 if device == "cpu" else 6  # enough for ours to record its graphs
-    return extra_megabytes(lambda: [training_step(network, clouds) for _ in range(steps)], device)
+    return extra_megabytes(partial(training_step, network, clouds), device)
 
 
 def show(title: str, figures: dict[str, float], unit: str) -> None:

@@ -1,6 +1,3 @@
-import copy
-from functools import partial
-
 import pytest
 import torch
 import torch.nn.functional as F
@@ -8,7 +5,7 @@ import torch.nn.functional as F
 from examples.benchmarks.textbook import TextbookDGCNN
 from uda_lightning import ops
 from uda_lightning.errors import DataError, SettingError
-from uda_lightning.networks import DGCNN, EdgePyramid, PointNet, replay
+from uda_lightning.networks import DGCNN, PointNet
 
 EXACT = {"rtol": 1e-9, "atol": 1e-10}
 
@@ -108,10 +105,9 @@ def test_compiles_as_one_graph_to_the_same_results(device):
     assert_same_step(factored, textbook, torch.randn(2, 30, 3, dtype=torch.float64, device=device), **EXACT)
 
 
-@pytest.mark.parametrize("place", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_both_paths_agree_in_float32_at_a_size_that_uses_the_fast_products(place):
-    network = DGCNN((64, 64), 256).to(place)
-    features = torch.randn(16, 1024 if place == "cuda" else 128, 64, device=place, requires_grad=True)
+def test_both_paths_agree_in_float32_at_a_size_that_uses_the_fast_products():
+    network = DGCNN((64, 64), 256)
+    features = torch.randn(16, 128, 64, requires_grad=True)
     neighbours = ops.nearest_neighbours(features, 20)
 
     def step():
@@ -123,23 +119,3 @@ def test_both_paths_agree_in_float32_at_a_size_that_uses_the_fast_products(place
     fast = step()
     with ops.pytorch_only():
         torch.testing.assert_close(fast, step(), rtol=1e-4, atol=1e-5)
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize("kind", [DGCNN, EdgePyramid, PointNet])
-@pytest.mark.parametrize("per_point", [False, True])
-def test_replayed_passes_equal_plain_ones(kind, per_point):
-    plain = kind((8, 8), 16, per_point=per_point, head_widths=(8, 8)).to("cuda", torch.float64)
-    recorded = copy.deepcopy(plain)
-    for step in range(8):
-        clouds = torch.randn(3, 4, 50, 3, dtype=torch.float64, device="cuda")
-        for network, run in ((plain, plain), (recorded, partial(replay.replayed, recorded))):
-            torch.manual_seed(step)  # for dropout
-            network.zero_grad()
-            run(clouds[0])  # a pass whose result is dropped must free its recording
-            loss = (run(clouds[1]).square() + run(clouds[2]).sin()).mean()
-            loss.backward(retain_graph=True)
-            loss.backward()
-            torch.optim.SGD(network.parameters(), 0.01).step()
-        torch.testing.assert_close(recorded.state_dict(), plain.state_dict(), **EXACT)
-    assert len(replay._recordings[recorded].passes) == 2

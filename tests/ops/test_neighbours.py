@@ -4,7 +4,6 @@ import torch
 import torch.nn.functional as F
 
 from uda_lightning import ops
-from uda_lightning.ops import products
 from uda_lightning.ops.geometry import squared_distances
 from uda_lightning.ops.neighbours import most_similar
 
@@ -27,7 +26,7 @@ def test_blocks_do_not_change_the_neighbours(device, monkeypatch):
     points = torch.randn(3, 150, 4, dtype=torch.float64, device=device)
     whole = ops.nearest_neighbours(points, 6).sort().values
     monkeypatch.setattr("uda_lightning.ops.neighbours._BLOCK", 3000)
-    monkeypatch.setattr(f"uda_lightning.ops.{'cpu' if device == 'cpu' else 'cuda.neighbours'}._BLOCK", 12_000)
+    monkeypatch.setattr("uda_lightning.ops.cpu._BLOCK", 12_000)
     assert torch.equal(ops.nearest_neighbours(points, 6).sort().values, whole)
 
 
@@ -72,8 +71,7 @@ def test_reductions_and_their_gradients_equal_gathering(device, k):
 
 
 @pytest.mark.parametrize("rows", [4096, 4099])
-def test_fast_products_equal_plain_ones(device, rows, monkeypatch):
-    monkeypatch.setitem(products._SMALLEST, "cuda", 0)
+def test_fast_products_equal_plain_ones(device, rows):
     left, weight, bias = inputs = [
         torch.randn(shape).to(device).requires_grad_() for shape in [(rows, 48), (56, 48), 56]
     ]
@@ -84,11 +82,8 @@ def test_fast_products_equal_plain_ones(device, rows, monkeypatch):
         assert_same_with_gradients(fast, slow, inputs, rtol=1e-4, atol=1e-3)
 
 
-@pytest.mark.parametrize("place", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_the_custom_operators_keep_pytorchs_rules(place):
-    halves, norm, weight = (
-        torch.randn(shape, device=place, requires_grad=True) for shape in [(2, 9, 6), (2, 3), (4, 6)]
-    )
+def test_the_custom_operators_keep_pytorchs_rules():
+    halves, norm, weight = (torch.randn(shape, requires_grad=True) for shape in [(2, 9, 6), (2, 3), (4, 6)])
     links, operators = ops.nearest_neighbours(halves, 3), torch.ops.uda_lightning
     torch.library.opcheck(operators.nearest_neighbours, (halves.detach(), 3))
     torch.library.opcheck(operators.edge_max, (halves, links, norm, 1e-5, 0.2, True))

@@ -17,7 +17,6 @@ from uda_lightning.errors import require, some_of
 from uda_lightning.methods.extras import Extras
 from uda_lightning.networks import Network, PointBackbone
 from uda_lightning.networks.backbones import BackboneOptions, build_backbone
-from uda_lightning.networks.replay import forget_recordings
 from uda_lightning.networks.state import ClassPrior
 from uda_lightning.training import DomainModel, Schedule, Step
 from uda_lightning.training import Terms as Terms
@@ -144,7 +143,3 @@ class AdaptationModule(DomainModel):
             self.train()
         if self.compiles:
             self.backbone.compile()
-            self.network.replays = False
-
-    def teardown(self, stage: str) -> None:
-        forget_recordings(self)

@@ -13,7 +13,6 @@ from uda_lightning.errors import SettingError
 from uda_lightning.networks.heads import Linear, PointFeatures, bottleneck
 from uda_lightning.networks.image_backbones import FeaturePyramid, TimmBackbone
 from uda_lightning.networks.point_backbones import PointBackbone
-from uda_lightning.networks.replay import replayed
 from uda_lightning.ops.geometry import canonical_pose
 
 _RUNNING = ("running_mean", "running_var", "num_batches_tracked")
@@ -62,7 +61,6 @@ class Network(nn.Module):
         if frozen:
             self._freeze_backbone()
         self.per_domain, self.poses_inputs, self.keeps_statistics = per_domain, False, False
-        self.replays = True  # small training passes, from CUDA graphs
         self.norm_paths = [
             path
             for path, module in self.named_modules()
@@ -141,8 +139,7 @@ class Network(nn.Module):
     def backbone_output(self, inputs: Tensor) -> Tensor:
         if isinstance(inputs, BackboneOutput):
             return inputs.as_subclass(Tensor)
-        inputs = canonical_pose(inputs) if self.poses_inputs else inputs
-        return replayed(self.backbone, inputs) if self.replays else self.backbone(inputs)
+        return self.backbone(canonical_pose(inputs) if self.poses_inputs else inputs)
 
     @contextmanager
     def noting_backbone_output(self) -> Iterator[list[Tensor]]:

@@ -1,12 +1,9 @@
-"""Chooses between an operation's PyTorch form and its kernel for the CPU or for CUDA."""
+"""Chooses between an operation's PyTorch form and its kernel for the CPU."""
 
 import functools
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from importlib.util import find_spec
-from types import ModuleType
 from typing import Any, ParamSpec, TypeVar
 
 import torch
@@ -39,39 +36,15 @@ def has_bfloat16() -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
-@functools.cache
-def _triton_starts(device: int) -> bool:
-    if torch.version.hip or not find_spec("triton") or torch.cuda.get_device_capability(device) < (8, 0):
-        return False
-    try:  # its driver is compiled on first use, and many containers have no C compiler
-        import_module("triton").runtime.driver.active.get_current_target()
-    except Exception as error:
-        warnings.warn(f"Triton cannot start, so point networks will be slower on this GPU: {error}", stacklevel=1)
-        return False
-    return True
-
-
-@torch.compiler.assume_constant_result
-def _has_cuda_kernels(device: int) -> bool:
-    # They add up gradients in whatever order the GPU's threads arrive.
-    return not torch.are_deterministic_algorithms_enabled() and _triton_starts(device)
-
-
 def uses_kernels(tensor: Tensor) -> bool:
-    return (
-        _kernels_enabled
-        and tensor.dtype in (torch.float32, torch.float64)
-        and (tensor.is_cpu or (tensor.is_cuda and _has_cuda_kernels(tensor.device.index)))
-        and not is_exporting()
-    )
+    return _kernels_enabled and tensor.is_cpu and tensor.dtype in (torch.float32, torch.float64) and not is_exporting()
 
 
-def run_kernel(name: str, first: Tensor, *others: Any) -> Any:
-    """Call the function of this name for the tensor's device. numba and Triton are slow to import, so they wait."""
-    arguments = [value.detach() if isinstance(value, Tensor) else value for value in (first, *others)]
-    kernels: ModuleType = import_module(f"uda_lightning.ops.{first.device.type}")
-    with kernels.running_on(first.device):
-        return getattr(kernels, name)(*arguments)
+def run_kernel(name: str, *arguments: Any) -> Any:
+    """Call the function of this name in `ops.cpu`, which is imported late because numba is slow to import."""
+    kernels = import_module("uda_lightning.ops.cpu")
+    with kernels.torchs_threads():
+        return getattr(kernels, name)(*(one.detach() if isinstance(one, Tensor) else one for one in arguments))
 
 
 def _widen(value: Any) -> Any:

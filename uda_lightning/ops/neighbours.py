@@ -6,7 +6,6 @@ from torch import Tensor
 from uda_lightning.ops.dispatch import full_precision, is_exporting, run_kernel, uses_kernels
 
 _BLOCK = 1 << 25  # distances held at a time
-_MOST_ON_CUDA = 16_384, 64  # points and neighbours: the kernel keeps a row's candidates in one warp's registers
 
 
 @torch.library.custom_op("uda_lightning::nearest_neighbours", mutates_args=())
@@ -24,7 +23,7 @@ def nearest_neighbours(points: Tensor, k: int) -> Tensor:
     """Indices `(B, N, k)` of each point's k nearest in its own cloud `(B, N, C)`, itself included, in any order."""
     points, (clouds, size, _) = points.detach(), points.shape
     k = min(k, size)
-    if uses_kernels(points) and (points.is_cpu or (size <= _MOST_ON_CUDA[0] and k <= _MOST_ON_CUDA[1])):
+    if uses_kernels(points):
         return _nearest_neighbours(points, k)
     points = points - points.mean(1, keepdim=True)  # far from the origin, the differences would drown in rounding
     half_norms = 0.5 * points.square().sum(-1)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from uda_lightning.ops.dispatch import run_kernel, uses_kernels
 
-_SMALLEST = {"cpu": 1 << 22, "cuda": 1 << 26}  # multiplications; below this a kernel costs more than it saves
+_SMALLEST = 1 << 22  # multiplications; below this a kernel costs more than it saves
 
 
 def _has_kernel(left: Tensor, columns: int) -> bool:
@@ -17,7 +17,7 @@ def _has_kernel(left: Tensor, columns: int) -> bool:
         and uses_kernels(left)
         and left.dtype == torch.float32
         and not torch.is_autocast_enabled(left.device.type)
-        and left.numel() * columns >= _SMALLEST[left.device.type]
+        and left.numel() * columns >= _SMALLEST
     )
 
 

@@ -18,8 +18,8 @@ _SIDE = 2048
 
 
 @contextmanager
-def running_on(device: torch.device) -> Iterator[None]:
-    """On as many threads as PyTorch uses."""
+def torchs_threads() -> Iterator[None]:
+    """Run kernels on as many threads as PyTorch uses, and without autocast."""
     threads = torch.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
     if torch.get_num_threads() != threads:  # the two share an OpenMP runtime, which numba resets when it starts
