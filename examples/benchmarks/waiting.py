@@ -18,7 +18,7 @@ import numpy as np
 import timm
 import torch
 import torch.nn.functional as F
-from measuring import extra_megabytes, in_turn, seconds
+from measuring import in_turn, seconds
 from PIL import Image
 
 from uda_lightning import ClassMatching, load_recipe, ops, predict
@@ -125,12 +125,12 @@ def start_up(scratch: Path) -> None:
 
 
 def neighbours(scratch: Path) -> None:
-    rows, times = F.normalize(torch.randn(100_000, 768), dim=1), []
+    rows = F.normalize(torch.randn(100_000, 768), dim=1)
     neighbour_graph(rows[:100])
-    memory = extra_megabytes(lambda: times.append(seconds(partial(neighbour_graph, rows))))
+    whole = seconds(partial(neighbour_graph, rows))
     block = in_turn({"block": partial(ops.linear, rows[:2048], rows[2048:4096])}, 20)["block"]
     products = block * (len(rows) / 2048) ** 2 / 2  # the matrix is symmetric
-    print(f"Neighbours among 100,000: {times[0] / products:.2f} x ({times[0]:.0f} s, {memory:.0f} MB more)", flush=True)
+    print(f"Neighbours among 100,000: {whole / products:.2f} x ({whole:.0f} s)", flush=True)
 
 
 if __name__ == "__main__":
